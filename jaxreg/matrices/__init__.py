@@ -1,0 +1,1 @@
+"""Design matrices: the only code that knows how X is stored."""

@@ -1,0 +1,98 @@
+"""The design matrix, as objectives see it."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg.runtime.struct import Struct
+
+# XLA has no symmetric product, so a wide Gram matrix is formed from its upper panels alone.
+_PANEL_COLUMNS = 256
+
+
+class Block(Struct):
+    """Consecutive rows of the design matrix. The intercept's column of ones is implied, last."""
+
+    features: jax.Array
+    intercept: bool
+
+    def times(self, vector: jax.Array) -> jax.Array:
+        """X·v"""
+        if self.intercept:
+            return self.features @ vector[:-1] + vector[-1]
+        return self.features @ vector
+
+    def transposed_times(self, per_row: jax.Array) -> jax.Array:
+        """Xᵀ·r"""
+        product = per_row @ self.features  # `features.T @ per_row` would copy the block
+        return jnp.append(product, per_row.sum()) if self.intercept else product
+
+    def gram(self, per_row: jax.Array) -> jax.Array:
+        """XᵀRX, for the diagonal R that holds `per_row`. Only its upper triangle is reliable."""
+        rows = self.dense()
+        weighted = rows * per_row[:, None]
+        panels = [
+            jnp.pad(weighted[:, at : at + _PANEL_COLUMNS].T @ rows[:, at:], ((0, 0), (at, 0)))
+            for at in range(0, rows.shape[1], _PANEL_COLUMNS)
+        ]
+        return jnp.concatenate(panels)
+
+    def dense(self) -> jax.Array:
+        if self.intercept:
+            return jnp.pad(self.features, ((0, 0), (0, 1)), constant_values=1)
+        return self.features
+
+
+def from_upper(matrix: jax.Array) -> jax.Array:
+    """The symmetric matrix with this upper triangle."""
+    return jnp.where(jnp.tri(len(matrix), dtype=bool), matrix.T, matrix)
+
+
+class DesignMatrix(Struct):
+    """X with `centre` subtracted from every row. Ways of storing X differ only in `scan`.
+
+    Centring each block as it is read keeps timestamps and other offset columns accurate, with no
+    copy of X.
+    """
+
+    centre: jax.Array
+    intercept: bool
+
+    @property
+    def rows(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def columns(self) -> int:
+        """The number of parameters that a row multiplies, the intercept included."""
+        return len(self.centre) + self.intercept
+
+    def scan(
+        self,
+        visit: Callable[[Block, Any], tuple[Any, Any]],
+        per_row: Any,
+        combine: Callable[[Any, Any], Any] = operator.add,
+    ) -> tuple[Any, Any]:
+        """One pass over X.
+
+        `visit` gets a block and the matching rows of the pytree `per_row`. It returns a summary and
+        results for each row. Summaries are merged, leaf by leaf, with `combine`.
+        Row results come back joined, in order.
+        """
+        raise NotImplementedError
+
+    def total(
+        self,
+        visit: Callable[[Block, Any], Any],
+        per_row: Any = None,
+        combine: Callable[[Any, Any], Any] = operator.add,
+    ) -> Any:
+        """`scan` for a summary alone."""
+        return self.scan(lambda block, rows: (visit(block, rows), None), per_row, combine)[0]
+
+    def each_row(self, visit: Callable[[Block, Any], Any], per_row: Any = None) -> Any:
+        """`scan` for row results alone."""
+        return self.scan(lambda block, rows: (None, visit(block, rows)), per_row)[1]

@@ -1,0 +1,160 @@
+"""Dense X, read in cache-sized blocks straight from the user's memory.
+
+JAX shares NumPy's memory only from a 64-byte boundary, and a large array never starts on one. A
+copy costs as much as a dozen gradients. So JAX is given the array from its first boundary on, and
+only a few rows at each end are copied.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxreg.matrices.base import Block, DesignMatrix
+from jaxreg.runtime.precision import is_traced
+
+_ALIGNMENT = 64
+_BLOCK_ENTRIES = 2**19
+# Fewer rows than this would make adding up the blocks' Gram matrices cost more than forming them.
+_LEAST_BLOCK_ROWS = 1024
+_CENTRE_ROWS = 65
+
+
+class SmallMatrix(DesignMatrix):
+    """X as one block."""
+
+    features: jax.Array
+
+    @property
+    def rows(self) -> int:
+        return len(self.features)
+
+    def scan(
+        self,
+        visit: Callable[[Block, Any], tuple[Any, Any]],
+        per_row: Any,
+        combine: Callable[[Any, Any], Any] = operator.add,
+    ) -> tuple[Any, Any]:
+        return visit(Block(self.features - self.centre, self.intercept), per_row)
+
+
+class BlockedMatrix(DesignMatrix):
+    """Equal blocks in shared memory, and `ends`: a copy of the rows before and after them."""
+
+    shared: jax.Array
+    skipped: jax.Array  # entries of X before `shared`; a leaf, so alignment never recompiles
+    ends: jax.Array
+    first_row: int
+    block_rows: int
+    blocks: int
+
+    @property
+    def rows(self) -> int:
+        return len(self.ends) + self.blocks * self.block_rows
+
+    def read(self, start: jax.Array) -> jax.Array:
+        """The block that begins at row `start`, as stored."""
+        raise NotImplementedError
+
+    def scan(
+        self,
+        visit: Callable[[Block, Any], tuple[Any, Any]],
+        per_row: Any,
+        combine: Callable[[Any, Any], Any] = operator.add,
+    ) -> tuple[Any, Any]:
+        head, tail = self.first_row, self.first_row + self.blocks * self.block_rows
+
+        def visit_stored(stored: jax.Array, rows: Any) -> tuple[Any, Any]:
+            return visit(Block(stored.astype(self.centre.dtype) - self.centre, self.intercept), rows)
+
+        def at_ends(column: jax.Array) -> jax.Array:
+            return jnp.concatenate([column[:head], column[tail:]])
+
+        def spread(ends: jax.Array) -> jax.Array:
+            gap = jnp.zeros((tail - head, *ends.shape[1:]), ends.dtype)
+            return jnp.concatenate([ends[:head], gap, ends[head:]])
+
+        def add_block(index: jax.Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+            start = head + index * self.block_rows
+            rows = jax.tree.map(lambda c: lax.dynamic_slice_in_dim(c, start, self.block_rows), per_row)
+            summary, results = visit_stored(self.read(start), rows)
+            return jax.tree.map(combine, carry[0], summary), jax.tree.map(
+                lambda all_rows, new: lax.dynamic_update_slice_in_dim(all_rows, new, start, 0),
+                carry[1],
+                results,
+            )
+
+        summary, results = visit_stored(self.ends, jax.tree.map(at_ends, per_row))
+        return lax.fori_loop(0, self.blocks, add_block, (summary, jax.tree.map(spread, results)))
+
+
+class RowMajorMatrix(BlockedMatrix):
+    def read(self, start: jax.Array) -> jax.Array:
+        width = len(self.centre)
+        begin = start * width - self.skipped
+        return lax.dynamic_slice_in_dim(self.shared, begin, self.block_rows * width).reshape(-1, width)
+
+
+class ColumnMajorMatrix(BlockedMatrix):
+    last_column: jax.Array  # the shift to a boundary leaves this one incomplete in `shared`
+
+    def read(self, start: jax.Array) -> jax.Array:
+        others = lax.dynamic_slice_in_dim(self.shared, start - self.skipped, self.block_rows, axis=1)
+        last = lax.dynamic_slice_in_dim(self.last_column, start, self.block_rows)
+        return jnp.concatenate([others, last[None]]).T
+
+
+def dense_matrix(X: Any, centre: Any, intercept: bool) -> DesignMatrix:
+    """The design matrix of a two-dimensional array. Work is done in `centre`'s type."""
+    rows, width = X.shape
+    block_rows = max(_BLOCK_ENTRIES // max(width, 1), _LEAST_BLOCK_ROWS)
+    if is_traced(X) or rows <= 2 * block_rows or not width:
+        return SmallMatrix(centre, intercept, on_device(X, centre.dtype))
+
+    if not (X.flags.forc and X.flags.aligned) or jax.dtypes.canonicalize_dtype(X.dtype) != X.dtype:
+        X = np.array(X, jax.dtypes.canonicalize_dtype(X.dtype), order="C")
+    margin = _ALIGNMENT // X.itemsize
+    blocks = math.ceil(rows / block_rows)
+    block_rows = (rows - 2 * margin) // blocks
+    ends = np.concatenate([X[:margin], X[margin + blocks * block_rows :]])
+    entries = X.ravel(order="K")
+    skipped = _entries_to_boundary(entries)
+    layout = (jax.device_put(np.int32(skipped)), jax.device_put(ends), margin, block_rows, blocks)
+    if X.flags.c_contiguous:
+        shared = entries[skipped : skipped + X.size - margin]
+        return RowMajorMatrix(centre, intercept, jax.device_put(shared), *layout)
+    shared = entries[skipped : skipped + X.size - rows].reshape(width - 1, rows)
+    last_column = on_device(X[:, -1], X.dtype)
+    return ColumnMajorMatrix(centre, intercept, jax.device_put(shared), *layout, last_column)
+
+
+def typical_row(X: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Column medians of a few evenly spread rows: a centre that no outlier can move far.
+
+    Each is a value from its column, so a constant column centres to exactly zero.
+    """
+    counted = None if weights is None else np.flatnonzero(weights)
+    available = len(X) if counted is None else len(counted)
+    taken = min(available, _CENTRE_ROWS)
+    picks = (2 * np.arange(taken) + 1) * available // (2 * taken)
+    return np.sort(X[picks if counted is None else counted[picks]], axis=0)[taken // 2]
+
+
+def on_device(array: Any, dtype: np.dtype) -> jax.Array:
+    """A copy for JAX. Making it in aligned NumPy memory is several times faster than JAX's own."""
+    if is_traced(array):
+        return array.astype(dtype)
+    buffer = np.empty(array.size + _ALIGNMENT, dtype)
+    start = _entries_to_boundary(buffer)
+    aligned = buffer[start : start + array.size].reshape(array.shape)
+    aligned[...] = array
+    return jax.device_put(aligned)
+
+
+def _entries_to_boundary(array: np.ndarray) -> int:
+    return -array.ctypes.data % _ALIGNMENT // array.itemsize

@@ -1,0 +1,1 @@
+"""Objectives: values, gradients, lines and curvature, as optimizers see them."""

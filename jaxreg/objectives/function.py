@@ -1,0 +1,91 @@
+"""Any JAX function of a pytree, as an objective."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxreg.objectives.base import Objective, require_hessian_fits
+from jaxreg.objectives.point import Point
+from jaxreg.runtime.checks import scalar_result
+from jaxreg.runtime.flat import Layout
+from jaxreg.runtime.pinning import Pinned
+from jaxreg.runtime.precision import as_floats, epsilon, is_traced
+
+# Each column of the Hessian holds a copy of the function's intermediate results.
+_COLUMNS_AT_ONCE = 64
+
+
+class FunctionObjective(Objective):
+    """`function(params, *args)`, with every derivative from JAX."""
+
+    function: Callable[..., Any]
+    arrays: list[Any]
+    rebuild: "_Rebuild"
+
+    @classmethod
+    def of(
+        cls, function: Callable[..., Any], layout: Layout, args: tuple[Any, ...], dtype: np.dtype
+    ) -> "FunctionObjective":
+        """Arrays and floats in `args` are data. Anything else, such as a size, is compiled in."""
+        leaves, structure = jax.tree.flatten(args)
+        arrays = [_as_data(leaf, dtype) for leaf in leaves if _is_data(leaf)]
+        constants = [None if _is_data(leaf) else leaf for leaf in leaves]
+        return cls(Pinned(function), arrays, _Rebuild(layout, structure, Pinned(lambda: constants)))
+
+    def value(self, params: jax.Array) -> jax.Array:
+        result = scalar_result("f", self.function, *self.rebuild(params, self.arrays))
+        return result.astype(params.dtype)
+
+    def at(self, params: jax.Array) -> Point:
+        value, grad = jax.value_and_grad(self.value)(params)
+        # The terms of the function are hidden, so judge their size as if it were a sum of squares.
+        terms = jnp.abs(value) + jnp.abs(grad) @ jnp.abs(params)
+        return Point(params, value, grad, 256 * epsilon(value) * terms, jnp.sqrt(2 * jnp.abs(value)))
+
+    def hvp(self, params: jax.Array, vector: jax.Array) -> jax.Array:
+        return jax.jvp(jax.grad(self.value), (params,), (vector,))[1]
+
+    def hessian(self, params: jax.Array) -> jax.Array:
+        require_hessian_fits(len(params))
+        basis = jnp.eye(len(params), dtype=params.dtype)
+        batches = -(-len(params) // _COLUMNS_AT_ONCE)
+        # Equal batches, padded with zeros, compile the function once.
+        basis = jnp.pad(basis, ((0, -len(params) % batches), (0, 0)))
+        products = jax.vmap(lambda column: self.hvp(params, column))
+        columns = lax.map(products, basis.reshape(batches, -1, len(params)))
+        hessian = columns.reshape(-1, len(params))[: len(params)]
+        return 0.5 * (hessian + hessian.T)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Rebuild:
+    """Turns a flat vector and the data back into the function's arguments."""
+
+    layout: Layout
+    structure: Any
+    constants: Pinned
+
+    def __call__(self, params: jax.Array, arrays: list[Any]) -> tuple[Any, ...]:
+        data = iter(arrays)
+        leaves = [next(data) if leaf is None else leaf for leaf in self.constants()]
+        return self.layout.unflatten(params), *self.structure.unflatten(leaves)
+
+
+def _is_data(leaf: Any) -> bool:
+    if isinstance(leaf, np.ndarray | np.generic):
+        return leaf.dtype.kind in "biufc"
+    return isinstance(leaf, jax.Array | float) or hasattr(leaf, "to_numpy")
+
+
+def _as_data(leaf: Any, dtype: np.dtype) -> Any:
+    if isinstance(leaf, jax.Array) and (is_traced(leaf) or leaf.dtype == dtype):
+        return leaf
+    if isinstance(leaf, jax.Array) and not jnp.issubdtype(leaf.dtype, jnp.floating):
+        return leaf
+    array = np.asarray(leaf)
+    return jax.device_put(as_floats(array, dtype) if array.dtype.kind == "f" else array.view())

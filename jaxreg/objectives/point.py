@@ -1,0 +1,81 @@
+"""Points of an objective, and the lines through them that step rules search."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+
+class Point(NamedTuple):
+    params: jax.Array
+    value: jax.Array
+    grad: jax.Array
+    #: A bound on the rounding error of `value`.
+    rounding: jax.Array
+    #: The norm of the residuals whose cancellation makes the gradient vanish at a minimum.
+    scatter: jax.Array
+
+    def is_finite(self) -> jax.Array:
+        return jnp.isfinite(self.value) & jnp.all(jnp.isfinite(self.grad) & jnp.isfinite(self.params))
+
+
+class Trial(NamedTuple):
+    """One step length, tried."""
+
+    length: jax.Array
+    value: jax.Array
+    slope: jax.Array
+    #: The whole point, if the line had to compute it.
+    point: Point | None
+    #: How many lengths were tried to arrive at this one.
+    tries: Any = 1
+
+
+class Line:
+    """The ray `start.params + length * direction`. Each try evaluates the objective in full."""
+
+    def __init__(self, evaluate: Callable[[jax.Array], Point], start: Point, direction: jax.Array):
+        self._evaluate = evaluate
+        self.start = start
+        self.direction = direction
+        self.origin = Trial(jnp.zeros_like(start.value), start.value, start.grad @ direction, start)
+
+    def at(self, length: Any) -> Trial:
+        length = jnp.asarray(length, self.direction.dtype)
+        point = self._evaluate(self.start.params + length * self.direction)
+        return Trial(length, point.value, point.grad @ self.direction, point)
+
+    def point(self, trial: Trial) -> Point:
+        """The whole point at a chosen trial."""
+        return trial.point or self._evaluate(self.start.params + trial.length * self.direction)
+
+    def passes(self, trial: Trial) -> Any:
+        """The cost of finding `trial` and its point."""
+        return trial.tries
+
+    def rise(self, first: Trial, second: Trial) -> jax.Array:
+        """The change of value from `first` to `second`; infinite if `second` is not finite.
+
+        Near a minimum values differ by less than their rounding, while slopes are still accurate.
+        There the change comes from the slopes, by the trapezoid rule.
+        """
+        measured = second.value - first.value
+        integrated = 0.5 * (second.length - first.length) * (first.slope + second.slope)
+        change = jnp.where(jnp.abs(measured) <= self.start.rounding, integrated, measured)
+        return jnp.where(jnp.isfinite(measured) & jnp.isfinite(second.slope), change, jnp.inf)
+
+    def decreases(self, trial: Trial, fraction: Any) -> jax.Array:
+        """Armijo's condition: the value fell by `fraction` of what the first slope predicts."""
+        rise = self.rise(self.origin, trial)
+        return (rise < 0) & (rise <= fraction * trial.length * self.origin.slope)
+
+    def moves(self, length: jax.Array) -> jax.Array:
+        """Whether a step of this length is large enough to change the parameters."""
+        moved = self.start.params + length * self.direction
+        return (length > 0) & jnp.any(jnp.abs(moved - self.start.params) > 0)
+
+
+def select(condition: jax.Array, chosen: Any, otherwise: Any) -> Any:
+    """`jnp.where` for whole pytrees."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)

@@ -1,0 +1,1 @@
+"""Optimizers and the directions and step rules that they are made of."""

@@ -1,0 +1,35 @@
+"""The protocol that every optimizer follows."""
+
+from typing import Any, ClassVar, Self
+
+from jaxreg.objectives.base import Objective
+from jaxreg.objectives.curvature import Curvature
+from jaxreg.objectives.point import Point
+from jaxreg.runtime.struct import Struct
+
+
+class Optimizer(Struct):
+    """Subclass this, declare the settings as annotated fields, and write `step`.
+
+    The subclass is a frozen dataclass and a pytree. Its methods are traced by JAX, and the driver
+    does all the rest: stopping, the test for convergence, history and counts.
+    """
+
+    #: The budget when the user gives none.
+    default_max_steps: ClassVar[int] = 100_000
+
+    def init(self, objective: Objective, point: Point) -> Any:
+        """The state before the first step: any pytree of arrays."""
+        return ()
+
+    def step(self, objective: Objective, point: Point, state: Any) -> tuple[Point, Any]:
+        """The next point, usually `objective.at(new_params)`, and the next state."""
+        raise NotImplementedError(f"{type(self).__name__} must define step(objective, point, state).")
+
+    def searches(self) -> bool:
+        """Whether the optimizer stays where it is only when its search for a step has failed."""
+        return False
+
+    def informed(self, curvature: Curvature) -> Self:
+        """The optimizer to go on with, after a test for convergence has computed `curvature`."""
+        return self

@@ -1,0 +1,112 @@
+"""Line searches that close in on a flat spot: strong Wolfe, and exact."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxreg.objectives.point import Line, Trial, select
+from jaxreg.optimizers.steps import StepContext, StepRule
+from jaxreg.runtime.checks import require_number
+from jaxreg.runtime.precision import epsilon, is_traced
+
+_MAX_TRIES = 100
+
+
+class Wolfe(StepRule):
+    """A step that meets the strong Wolfe conditions.
+
+    The value falls by `decrease` times what the first slope predicts, and the slope's size shrinks
+    to `curvature` times the first (Nocedal and Wright, Numerical Optimization, section 3.1).
+    """
+
+    decrease: float = 1e-4
+    curvature: float = 0.9
+
+    descends: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        require_number("curvature", self.curvature, positive=True, below=1)
+        most = 1 if is_traced(self.curvature) else self.curvature
+        require_number("decrease", self.decrease, positive=True, below=most)
+
+    def choose(self, line: Line, context: StepContext) -> Trial:
+        return _search(line, context.guess, self.decrease, self.curvature)
+
+
+class Exact(StepRule):
+    """The minimum along the ray: the slope shrinks to `tol` times the first, or to rounding.
+
+    If the function has several minima along the ray, this finds one below the start.
+    """
+
+    tol: float = 1e-10
+
+    descends: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        require_number("tol", self.tol, positive=True, below=1)
+
+    def choose(self, line: Line, context: StepContext) -> Trial:
+        return _search(line, context.guess, 0.0, self.tol)
+
+
+class _Bracket(NamedTuple):
+    """An acceptable step lies between `low`, which is lower than the start, and `high`."""
+
+    low: Trial
+    high: Trial
+    #: The widths before the last try, and the one before it.
+    widths: tuple[jax.Array, jax.Array]
+    next_length: jax.Array
+    tries: Any
+    done: Any
+
+
+def _search(line: Line, guess: jax.Array, decrease: Any, flatness: Any) -> Trial:
+    resolution = jnp.maximum(jnp.minimum(flatness, 1e-6), 4 * epsilon(guess))
+
+    def narrow(bracket: _Bracket) -> _Bracket:
+        trial = line.at(bracket.next_length)
+        # A step too short to move anything says nothing yet; longer ones may.
+        lower = line.decreases(trial, decrease) & (line.rise(bracket.low, trial) <= 0)
+        flat = jnp.abs(trial.slope) <= flatness * jnp.abs(line.origin.slope)
+        accepted = flat & line.decreases(trial, decrease)
+        short = accepted | (lower & (trial.slope < 0))
+        low = select(short, trial, bracket.low)
+        high = select(short, bracket.high, trial._replace(point=None))
+        width = high.length - low.length
+        slow = width > 0.5 * bracket.widths[1]
+        length = _next_length(line, low, high, slow, bracket.tries)
+        exhausted = (width <= resolution * low.length) | ~line.moves(high.length)
+        done = accepted | exhausted | ~jnp.isfinite(length) | (bracket.tries + 1 >= _MAX_TRIES)
+        return _Bracket(low, high, (width, bracket.widths[0]), length, bracket.tries + 1, done)
+
+    far = jnp.full_like(guess, jnp.inf)
+    start = _Bracket(line.origin, Trial(far, far, far, None), (far, far), guess, 0, False)
+    bracket = lax.while_loop(lambda bracket: ~bracket.done, narrow, start)
+    return bracket.low._replace(tries=bracket.tries)
+
+
+def _next_length(line: Line, low: Trial, high: Trial, slow: jax.Array, tries: Any) -> jax.Array:
+    # The factor grows with each try, so a guess wrong by 300 orders of magnitude is survived.
+    leap = jnp.exp2(jnp.maximum(tries, 2).astype(low.length.dtype))
+    width = high.length - low.length
+    fraction = _cubic_minimum(low.slope * width, high.slope * width, line.rise(low, high))
+    fraction = jnp.where((fraction > 0) & (fraction < 1) & ~slow, fraction, 0.5)
+    # A cubic fitted to an exponential wall asks for a tiny step.
+    fraction = jnp.where(low.length == 0, jnp.maximum(fraction, 1 / leap**4), fraction)
+    length = low.length + fraction * width
+    length = jnp.where((low.length == 0) & (tries >= 2), jnp.minimum(length, width / leap), length)
+    wide = (low.length > 0) & (high.length > 100 * low.length) & (tries >= 2)
+    length = jnp.where(wide, jnp.sqrt(low.length) * jnp.sqrt(high.length), length)
+    return jnp.where(jnp.isinf(high.length), low.length * leap, length)
+
+
+def _cubic_minimum(first_slope: jax.Array, last_slope: jax.Array, rise: jax.Array) -> jax.Array:
+    """Where in [0, 1] the cubic with these end slopes and this rise is least; NaN if nowhere."""
+    quadratic = 3 * rise - 2 * first_slope - last_slope
+    cubic = first_slope + last_slope - 2 * rise
+    quadratic, cubic = quadratic / -first_slope, cubic / -first_slope
+    return 1 / (quadratic + jnp.sqrt(quadratic**2 + 3 * cubic))

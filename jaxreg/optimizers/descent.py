@@ -1,0 +1,119 @@
+"""Descent methods: a direction, and a step rule that says how far to follow it."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg.objectives.base import Objective
+from jaxreg.objectives.krylov import scattered
+from jaxreg.objectives.point import Line, Point, select
+from jaxreg.optimizers.base import Optimizer
+from jaxreg.optimizers.bracketing import Wolfe
+from jaxreg.optimizers.steps import Armijo, Fixed, Schedule, StepContext, StepRule, as_step_rule
+
+
+class DescentState(NamedTuple):
+    index: jax.Array
+    #: The last step's length times the slope at its start.
+    predicted_change: jax.Array
+    memory: Any
+
+
+class Descent(Optimizer):
+    """Subclass this and write `direction`; `step=` takes a number, a schedule or a `StepRule`."""
+
+    rule: StepRule
+
+    #: Whether a step of length 1 along the direction is usually right, as for Newton's.
+    scaled: ClassVar[bool] = False
+    default_step: ClassVar[StepRule] = Wolfe()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        set_fields = cls.__init__
+
+        # The argument is called `step`, but a field of that name would hide the method.
+        def __init__(self: Descent, step: Any = None, *args: Any, **settings: Any) -> None:
+            step = settings.pop("rule", step)
+            rule = as_step_rule(self.default_step if step is None else step)
+            set_fields(self, rule, *args, **settings)
+
+        cls.__init__ = __init__  # type: ignore[method-assign, assignment]
+
+    def direction(self, objective: Objective, point: Point, memory: Any) -> jax.Array:
+        raise NotImplementedError
+
+    def init_memory(self, point: Point) -> Any:
+        return ()
+
+    def remember(self, memory: Any, before: Point, after: Point, direction: jax.Array) -> Any:
+        """The memory after a step. If the search failed, `after` is `before`."""
+        return memory
+
+    def init(self, objective: Objective, point: Point) -> DescentState:
+        return DescentState(jnp.int32(0), jnp.zeros_like(point.value), self.init_memory(point))
+
+    def step(self, objective: Objective, point: Point, state: DescentState) -> tuple[Point, Any]:
+        direction = self.direction(objective, point, state.memory)
+        if self.scaled or isinstance(self.rule, Fixed | Schedule):
+            # The first try is usually kept, so preparing for many would waste a pass.
+            line = Line(objective.uncounted().at, point, direction)
+        else:
+            line = objective.line(point, direction)
+        trial = self.rule.choose(line, StepContext(state.index, self._guess(line, state)))
+        objective.charge(line.passes(trial))
+        after = line.point(trial)
+        if self.rule.descends:
+            after = _never_uphill(point, after)
+        memory = self.remember(state.memory, point, after, direction)
+        return after, DescentState(state.index + 1, trial.length * line.origin.slope, memory)
+
+    def searches(self) -> bool:
+        return self.rule.descends
+
+    def _guess(self, line: Line, state: DescentState) -> jax.Array:
+        if self.scaled:
+            return jnp.ones_like(line.start.value)
+        # Expect the same first-order change as last time; at first, move by at most 1.
+        repeated = state.predicted_change / line.origin.slope
+        first = 1 / jnp.maximum(jnp.max(jnp.abs(line.direction)), 1)
+        return jnp.where((repeated > 0) & (repeated < jnp.inf), repeated, first)
+
+
+def _never_uphill(before: Point, after: Point) -> Point:
+    """Where values tie within rounding, the slopes showed a fall: keep the lower reading."""
+    level = after.is_finite() & (after.value <= before.value + before.rounding)
+    return select(level, after._replace(value=jnp.minimum(after.value, before.value)), before)
+
+
+class GradientDescent(Descent):
+    """x ← x − η∇f. `step` gives η: a number, a schedule, or a search (`Wolfe()` if omitted)."""
+
+    def direction(self, objective: Objective, point: Point, memory: Any) -> jax.Array:
+        return -point.grad
+
+
+class Newton(Descent):
+    """x ← x − η·H⁻¹∇f, with η from `step` (`Armijo()` if omitted).
+
+    Under a search, negative curvature is taken as positive and followed away from saddles, so the
+    method is safe from any start. `Newton(step=1.0)` is the undamped textbook iteration. Where H is
+    singular, directions with neither curvature nor slope are left alone.
+    """
+
+    scaled: ClassVar[bool] = True
+    default_step: ClassVar[StepRule] = Armijo()
+    default_max_steps: ClassVar[int] = 1000
+
+    def direction(self, objective: Objective, point: Point, memory: Any) -> jax.Array:
+        curvature = objective.curvature(point.params)
+        step = curvature.newton_step(point, downhill=self.rule.descends)
+        if not self.rule.descends:
+            return step
+        # On a ridge the gradient has no part in the directions that lead down.
+        nudge = 1e-3 * scattered(step) * jnp.where(point.params == 0, 1, point.params)
+        escape = curvature.within(curvature.negative(), nudge)
+        stuck = -point.grad @ step <= point.rounding
+        step += jnp.where(stuck, jnp.where(point.grad @ escape > 0, -escape, escape), 0)
+        return jnp.where(jnp.all(jnp.isfinite(step)), step, -point.grad)

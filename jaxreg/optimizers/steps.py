@@ -1,0 +1,89 @@
+"""Step rules: how far to go along a direction."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxreg.objectives.point import Line, Trial, select
+from jaxreg.runtime.checks import require_number
+from jaxreg.runtime.struct import Struct
+
+
+class StepContext(NamedTuple):
+    """What a step rule may know of the run so far."""
+
+    #: The number of steps already taken.
+    index: jax.Array
+    #: A likely length: 1 for a Newton-like direction, otherwise one in line with the last step.
+    guess: jax.Array
+
+
+class StepRule(Struct):
+    """Subclass this and write `choose`, to pass as any descent method's `step`."""
+
+    #: Whether the rule promises to go downhill or stay put. The promise is then enforced.
+    descends: ClassVar[bool] = False
+
+    def choose(self, line: Line, context: StepContext) -> Trial:
+        """The trial to accept, from `line.at(length)`."""
+        raise NotImplementedError(f"{type(self).__name__} must define choose(line, context).")
+
+
+class Fixed(StepRule):
+    length: float
+
+    def choose(self, line: Line, context: StepContext) -> Trial:
+        return line.at(self.length)
+
+
+class Schedule(StepRule):
+    """`length(k)` for the step that follows k others."""
+
+    length: Callable[[jax.Array], Any]
+
+    def choose(self, line: Line, context: StepContext) -> Trial:
+        return line.at(self.length(context.index))
+
+
+class Armijo(StepRule):
+    """Backtracking: from `initial`, multiply by `shrink` until the value has fallen enough.
+
+    Enough is `decrease` times what the slope at the start predicts (Armijo, 1966).
+    """
+
+    initial: float = 1.0
+    shrink: float = 0.5
+    decrease: float = 1e-4
+
+    descends: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        require_number("initial", self.initial, positive=True)
+        require_number("shrink", self.shrink, positive=True, below=1)
+        require_number("decrease", self.decrease, positive=True, below=1)
+
+    def choose(self, line: Line, context: StepContext) -> Trial:
+        def backtrack(search: tuple[Any, Trial, Any]) -> tuple[Any, Trial, Any]:
+            length, last, _ = search
+            trial = line.at(length)._replace(tries=last.tries + 1)
+            accepted = line.decreases(trial, self.decrease)
+            return length * self.shrink, trial, accepted
+
+        start = (jnp.asarray(self.initial), line.origin._replace(tries=0), False)
+        _, trial, accepted = lax.while_loop(lambda s: ~s[2] & line.moves(s[0]), backtrack, start)
+        return select(accepted, trial, line.origin)._replace(tries=trial.tries)
+
+
+def as_step_rule(step: Any) -> StepRule:
+    """A number, a schedule or a rule, as a rule."""
+    if isinstance(step, StepRule):
+        return step
+    if isinstance(step, type):
+        raise TypeError(f"step must be an instance: write {step.__name__}(), not {step.__name__}.")
+    if callable(step):
+        return Schedule(step)
+    require_number("step", step, positive=True)
+    return Fixed(step)

@@ -1,0 +1,1 @@
+"""The driver that runs every optimizer, and the test behind `converged`."""

@@ -1,0 +1,193 @@
+"""The one test behind `converged`, for every optimizer.
+
+From fresh derivatives, the Newton step must change no parameter, nor the value, by more than `tol`
+of its size, and no negative curvature may show. Parts of the gradient that are rounding error are
+left out. Nothing here depends on the units of the parameters or of the function.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxreg.objectives.base import Objective
+from jaxreg.objectives.curvature import GRADIENT_NOISE, Curvature, summation_terms, weak_curvature
+from jaxreg.objectives.krylov import (
+    SCALING_PRODUCTS,
+    conjugate_gradients,
+    curves_downward,
+    estimate_scale,
+    scattered,
+)
+from jaxreg.objectives.point import Point
+from jaxreg.runtime.precision import epsilon
+from jaxreg.solving.progress import Progress
+
+#: Above this many parameters, the test uses Hessian-vector products in place of the Hessian.
+DENSE_SIZE = 1024
+
+_OVERSHOOT = 8
+_MAX_PRODUCTS = 5000
+_SADDLE_PRODUCTS = 50
+# A sample's Hessian may stand in if it explains the last step to within this share of its length.
+_SAMPLE_ERROR = 0.7
+
+
+class Verdict(NamedTuple):
+    #: How many times too large the Newton step is: at most 1 at a minimum.
+    excess: jax.Array
+    saddle: jax.Array
+    #: A direction without curvature, or zeros. `is_flat_minimum` must look along it.
+    flat: jax.Array
+    #: False if a sample's curvature was used and the full data does not bear it out.
+    trusted: jax.Array
+    newton_step: jax.Array
+    scale: jax.Array
+    passes: Any
+    curvature: Curvature | None
+
+    def passed(self) -> jax.Array:
+        return (self.excess <= 1) & ~self.saddle & self.trusted
+
+
+def check(objective: Objective, progress: Progress, tol: jax.Array, dense: bool) -> Verdict:
+    """The test, on all the data. It takes nothing from the optimizer but the parameters."""
+    point = objective.at(progress.point.params)
+    progress = progress._replace(point=point)
+    if dense:
+        verdict = _by_curvature(objective, progress, tol, objective.curvature(point.params))
+        verdict = verdict._replace(passes=objective.costs(len(point.params)).hessian)
+    else:
+        verdict = _by_products(objective, progress, tol)
+
+    # Near an inflection point the Newton step is small too, but the slope beyond it never turns.
+    step = verdict.newton_step
+    beyond = objective.at(point.params + _OVERSHOOT * step)
+    falls_on = (beyond.grad @ step < 0) & ~_is_rounding(point, step, verdict.scale)
+    flat = jnp.where(falls_on, 1e4 * step, verdict.flat)
+    return verdict._replace(flat=flat, passes=verdict.passes + 2)
+
+
+def check_with_sample(
+    objective: Objective, sample: Objective, progress: Progress, tol: jax.Array
+) -> Verdict:
+    """The test with the full data's gradient and a sample's curvature, both at the current point."""
+    point, previous = progress.point, progress.previous
+    curvature = sample.curvature(point.params)
+    verdict = _by_curvature(objective, progress, tol, curvature)
+    moved, change = point.params - previous.params, point.grad - previous.grad
+    error = curvature.norm(curvature.solve(change) - moved) / curvature.norm(moved)
+    trusted = (error < _SAMPLE_ERROR) & ~jnp.any(curvature.weak())
+    return verdict._replace(excess=verdict.excess / (1 - error), trusted=trusted)
+
+
+@jax.jit
+def is_flat_minimum(objective: Objective, params: jax.Array, flat: jax.Array) -> jax.Array:
+    """Whether, along a direction without curvature, the function is level or rises both ways.
+
+    That holds for a redundant parameter, and at the bottom of x⁴. It fails on a plateau, where the
+    function rises on one side only or falls further out.
+    """
+    here = objective.at(params)
+    lengths = jnp.array([0.01, 0.1, 0.5, 1.0], params.dtype)
+    points = lax.map(lambda t: objective.at(params + t * flat), jnp.concatenate([lengths, -lengths]))
+    rises = jnp.nan_to_num(points.value - here.value, nan=jnp.inf).reshape(2, -1)
+    # Stepping far along a direction that is flat only to rounding adds an error of its own.
+    noise = here.rounding + epsilon(params) ** 1.5 * jnp.abs(objective.hvp(params, params) @ params)
+    highest = rises.max(axis=1)
+    one_sided = (highest.min() <= noise) & (highest.max() > 1e3 * noise)
+    return ~one_sided & jnp.all(rises >= -noise)
+
+
+def _by_curvature(
+    objective: Objective, progress: Progress, tol: jax.Array, curvature: Curvature
+) -> Verdict:
+    point = progress.point
+    step = curvature.newton_step(point)
+    resolution = objective.statistical_error(point, curvature)
+    excess = _excess(objective, progress, step, curvature.scale, resolution, tol)
+    return Verdict(
+        excess=jnp.where(curvature.slopes_without_curving(point), jnp.inf, excess),
+        saddle=jnp.any(curvature.negative()),
+        flat=curvature.within(curvature.weak(), _probe(point.params)),
+        trusted=jnp.array(True),
+        newton_step=step,
+        scale=curvature.scale,
+        passes=0,
+        curvature=curvature,
+    )
+
+
+def _by_products(objective: Objective, progress: Progress, tol: jax.Array) -> Verdict:
+    point = progress.point
+    params, eps = point.params, epsilon(point.params)
+    product = functools.partial(objective.hvp, params)
+    row_scale = estimate_scale(product, params)
+    scale = jnp.where(row_scale == 0, 1, row_scale)
+
+    def scaled_product(vector: jax.Array) -> jax.Array:
+        return product(vector / scale) / scale
+
+    terms = row_scale * jnp.abs(params) + summation_terms(point, row_scale, 1.0)
+    grad = point.grad / scale
+    grad = jnp.where(jnp.abs(grad) <= GRADIENT_NOISE * eps * terms, 0, grad)
+    noise = GRADIENT_NOISE * eps * jnp.linalg.norm(jnp.where(grad == 0, 0, terms))
+    tolerance = jnp.maximum(weak_curvature(params) * jnp.linalg.norm(grad), noise)
+    # The iterates only grow, so a step that is plainly too long need not be finished.
+    too_long = 100 * tol * jnp.linalg.norm(scale * progress.extent)
+    newton = conjugate_gradients(scaled_product, grad, tolerance, _MAX_PRODUCTS, too_long)
+    solved = jnp.linalg.norm(newton.residual) <= tolerance
+    step = newton.step / scale
+    excess = _excess(objective, progress, step, scale, jnp.zeros_like(step), tol)
+    excess = jnp.where(solved, excess, jnp.maximum(excess, 100))
+
+    # The gradient may have no part in a direction that curves down, so search from another vector.
+    budget = jnp.where(excess <= 1, _SADDLE_PRODUCTS, 0)
+    search = conjugate_gradients(scaled_product, scattered(params), eps**0.5, budget)
+    products = SCALING_PRODUCTS + newton.products + search.products
+    return Verdict(
+        excess=excess,
+        saddle=curves_downward(newton) | curves_downward(search),
+        flat=jnp.where(row_scale == 0, _probe(params), 0),
+        trusted=jnp.array(True),
+        newton_step=step,
+        scale=scale,
+        passes=products * objective.costs(len(params)).hvp,
+        curvature=None,
+    )
+
+
+def _excess(
+    objective: Objective,
+    progress: Progress,
+    step: jax.Array,
+    scale: jax.Array,
+    resolution: jax.Array,
+    tol: jax.Array,
+) -> jax.Array:
+    point = progress.point
+    params, change = objective.users_params(point.params), objective.users_params(step)
+    # A parameter that is heading for zero has no digits to get right. Judge it by its past size.
+    past = jnp.minimum(progress.extent, 1)
+    vanishing = jnp.abs(params + change) <= tol**2 * past
+    size = jnp.maximum(jnp.maximum(jnp.abs(params), resolution), jnp.where(vanishing, past, 0))
+    in_params = jnp.max(jnp.where(change == 0, 0, jnp.abs(change) / (tol * size)))
+
+    # A parameter with a large offset, such as a date, can have many digits right and still be off.
+    gain = 0.5 * jnp.abs(point.grad @ step)
+    allowed = tol * (jnp.abs(point.value) + tol * jnp.abs(progress.first_value - point.value))
+    in_value = jnp.where(_is_rounding(point, step, scale), 0, jnp.sqrt(gain / allowed))
+    return jnp.nan_to_num(jnp.maximum(in_params, in_value), nan=jnp.inf, posinf=jnp.inf)
+
+
+def _is_rounding(point: Point, step: jax.Array, scale: jax.Array) -> jax.Array:
+    """Whether the step gains no more than rounding the parameters loses."""
+    lost = 16 * epsilon(step) * jnp.max(scale * jnp.abs(point.params))
+    return jnp.sqrt(jnp.abs(point.grad @ step)) <= lost
+
+
+def _probe(params: jax.Array) -> jax.Array:
+    """Roughly the way from the origin to here, which is the way that a runaway has come."""
+    return jnp.where(jnp.abs(params) > epsilon(params) ** 2, params, 1) * (1 + 0.1 * scattered(params))

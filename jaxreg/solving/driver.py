@@ -1,0 +1,170 @@
+"""The one driver: runs any optimizer in short compiled bursts, with checks between them.
+
+Between bursts Python regains control, which is what makes Ctrl-C, progress and timing possible.
+"""
+
+import dataclasses
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxreg.objectives.base import Objective
+from jaxreg.objectives.point import Point
+from jaxreg.optimizers.base import Optimizer
+from jaxreg.solving import loop
+from jaxreg.solving.convergence import DENSE_SIZE, Verdict, is_flat_minimum
+from jaxreg.solving.messages import describe
+from jaxreg.solving.progress import RUNNING, Limits
+from jaxreg.solving.result import History, Result, Status
+from jaxreg.solving.terminal import progress_line
+
+_BURST_SECONDS = 0.2
+_BURST_MULTIPLICATIONS = 10**8
+
+
+class Run:
+    """One optimizer on one objective, from one start.
+
+    Args:
+        check_first: test the start, which may be a minimum already.
+        sample: an objective whose curvature may stand in for the full one's in the test.
+        resolution: the parameters' statistical errors, if known, to time the test well.
+        dense: whether the test forms the Hessian; by default, when it is small.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        optimizer: Optimizer,
+        params: Any,
+        limits: Limits,
+        *,
+        history: bool = False,
+        check_first: bool = False,
+        sample: Objective | None = None,
+        resolution: Any = None,
+        dense: bool | None = None,
+    ) -> None:
+        self.objective, self.optimizer = objective, optimizer
+        self.limits = limits.ready_to_compile(params.dtype)
+        self.verdict: Verdict | None = None
+        self._sample, self._resolution = sample, resolution
+        self._dense = len(params) <= DENSE_SIZE if dense is None else dense
+        self._history: list[History] | None = [] if history else None
+        self._burst = max(_BURST_MULTIPLICATIONS // (objective.work_per_pass() or 2**62), 1)
+        self._check_seconds = 0.0
+        self._plateau = False
+        self.steps = 0
+
+        began = time.perf_counter()
+        self.progress, self._state = loop.start(objective, optimizer, params, np.bool_(check_first))
+        self.status = int(self.progress.status)
+        self._seconds = time.perf_counter() - began
+
+    def finish(self, max_checks: float = np.inf) -> "Run":
+        """Go on to the end, or until the test for convergence has run `max_checks` times."""
+        checks = 0
+        with progress_line() as show:
+            while checks < max_checks:
+                self._advance()
+                show(self.steps, self.progress.point.value)
+                hopeless = self.status in (Status.DIVERGED, Status.NOT_FINITE)
+                if not hopeless and (self.status != RUNNING or self.progress.due):
+                    self._check()
+                    checks += 1
+                if self.status != RUNNING:
+                    break
+        return self
+
+    @property
+    def point(self) -> Point:
+        """The last point if the run ended as asked, and otherwise the best."""
+        as_asked = self.status in (Status.CONVERGED, Status.STOPPED)
+        return self.progress.point if as_asked else self.progress.best
+
+    def result(self) -> Result:
+        """The outcome, with the user's parameters as a flat vector."""
+        status = Status.MAX_STEPS if self.status == RUNNING else Status(self.status)
+        history = None
+        if self._history is not None:
+            history = jax.tree.map(lambda *parts: np.concatenate(parts), *self._history)
+        return Result(
+            params=self.objective.users_params(np.array(self.point.params)),
+            value=float(self.point.value),
+            status=status,
+            message=describe(status, self.progress, self.verdict, self._plateau),
+            steps=self.steps,
+            passes=float(self.progress.passes),
+            seconds=self._seconds,
+            check_passes=float(self.progress.check_passes),
+            check_seconds=self._check_seconds,
+            history=history,
+        )
+
+    def _advance(self) -> None:
+        record = self._history is not None
+        burst = min(self._burst, loop.LOG_STEPS if record else 2**24)
+        began = time.perf_counter()
+        self.progress, self._state, log = loop.advance(
+            self.objective,
+            self.optimizer,
+            self.progress,
+            self._state,
+            self.limits,
+            np.int32(self.steps + burst),
+            self._resolution,
+            record,
+        )
+        taken = int(self.progress.steps) - self.steps
+        elapsed = time.perf_counter() - began
+        self.steps += taken
+        self.status = int(self.progress.status)
+        if log is not None:
+            self._record(log, taken, elapsed)
+        self._seconds += elapsed
+        if taken == burst or elapsed > _BURST_SECONDS:
+            self._burst = max(int(taken * min(_BURST_SECONDS / elapsed, 64)), 1)
+
+    def _record(self, log: loop.Log, taken: int, elapsed: float) -> None:
+        assert self._history is not None
+        log = jax.tree.map(lambda rows: np.array(np.asarray(rows)[: taken + 1]), log)
+        spent = log.passes - log.passes[0]
+        part = History(*log, seconds=self._seconds + elapsed * spent / (spent[-1] or 1))  # type: ignore[misc]
+        repeated = int(bool(self._history))
+        self._history.append(jax.tree.map(lambda rows: rows[repeated:], part))
+
+    def _check(self) -> None:
+        began = time.perf_counter()
+        passed = self._judge(self._sample)
+        assert self.verdict is not None
+        if not self.verdict.trusted:
+            passed = self._judge(None)
+        if passed and np.any(np.asarray(self.verdict.flat)):
+            params = self.progress.point.params
+            self._plateau = not is_flat_minimum(self.objective, params, self.verdict.flat)
+        if passed:
+            self.status = Status.STALLED if self._plateau else Status.CONVERGED
+        elif self.verdict.curvature is not None:
+            self.optimizer = self.optimizer.informed(self.verdict.curvature)
+        self._check_seconds += time.perf_counter() - began
+
+    def _judge(self, sample: Objective | None) -> bool:
+        self.progress, self.verdict, passed = loop.judge(
+            self.objective, sample, self.progress, self.limits.tol, self._dense
+        )
+        return bool(passed)
+
+
+def chain(earlier: Result, later: Result) -> Result:
+    """`later`, with the costs and history of the run that it continued."""
+    costs = ("steps", "passes", "seconds", "check_passes", "check_seconds")
+    totals = {name: getattr(earlier, name) + getattr(later, name) for name in costs}
+    history = later.history
+    if earlier.history is not None and history is not None:
+        history = history._replace(
+            passes=history.passes + earlier.passes, seconds=history.seconds + earlier.seconds
+        )
+        history = jax.tree.map(lambda a, b: np.concatenate([a, b[1:]]), earlier.history, history)
+    return dataclasses.replace(later, history=history, **totals)

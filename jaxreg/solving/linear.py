@@ -1,0 +1,191 @@
+"""The default method for linear models.
+
+Small problems take Newton steps. Large ones take their start and their curvature from a sample of
+the rows, and finish on all rows with L-BFGS at one pass a step. If that does not end in convergence,
+Newton takes over, so the shortcuts can change the speed but never the answer.
+"""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxreg.objectives.curvature import Curvature, weak_curvature
+from jaxreg.objectives.linear import LinearObjective
+from jaxreg.objectives.problem import Problem
+from jaxreg.optimizers.base import Optimizer
+from jaxreg.optimizers.bracketing import Wolfe
+from jaxreg.optimizers.descent import Newton
+from jaxreg.optimizers.lbfgs import PreconditionedLBFGS
+from jaxreg.solving.driver import Run, chain
+from jaxreg.solving.progress import Limits
+from jaxreg.solving.rank import Design, curvature_at, examine, smallest
+from jaxreg.solving.result import Result, Status
+from jaxreg.solving.separation import explain_runaway
+
+# Above this many multiplications a Hessian is worth reusing for several steps.
+_CHEAP_HESSIAN = 10**8
+_SAMPLE_STEPS = 15
+_SAMPLE_TOL = 0.5
+_QUICK_STEPS = 40
+# A run that converges sooner than this has not been running away to infinity.
+_SUSPICIOUS_STEPS = 20
+
+
+class LinearSolver:
+    """One solve. Each stage goes on from where the last one ended, within one budget."""
+
+    def __init__(self, problem: Problem, x0: Any, limits: Limits, history: bool) -> None:
+        self.problem, self.limits, self.history = problem, limits, history
+        self.objective = problem.objective().replace(centred=True)
+        self.start = self.objective.centred_params(problem.default_start() if x0 is None else x0)
+        self.from_default_start = x0 is None
+        self.params = self.start
+        self.design = Design()
+        self.result: Result | None = None
+
+    def solve(self) -> tuple[Result, int]:
+        """The result, and the rank of X."""
+        if self.problem.loss.quadratic:
+            self._solve_directly()
+        else:
+            self._solve_iteratively()
+        assert self.result is not None
+        result, features = self.result, len(self.objective.matrix.centre)
+        rank = self.design.rank(features)
+        if self.design.null_space is not None and result.converged:
+            params = smallest(self.params, self.design.null_space, features)
+            message = (
+                f"{result.message} X has rank {rank} with {features} columns; of the equally good "
+                "coefficients, these are the smallest."
+            )
+            params = self.objective.users_params(params)
+            result = dataclasses.replace(result, params=params, message=message)
+        return result, rank
+
+    def _solve_directly(self) -> None:
+        """One factorisation gives the solution; further steps with it only remove rounding."""
+        curvature = curvature_at(self.objective, self.params)
+        if self._adapt_to_design(None, curvature):
+            curvature = curvature_at(self.objective, self.params)
+        self.objective = self.objective.replace(constant_curvature=curvature)
+        polish = np.finfo(self.params.dtype).eps ** 0.8
+        self._run(Newton(step=1.0), steps=6, tol=min(polish, self.limits.tol))
+        if not self._is_settled():
+            self._run(Newton(Wolfe()))
+
+    def _solve_iteratively(self) -> None:
+        matrix = self.objective.matrix
+        sample = self.problem.sample(self.objective)
+        if sample is None and matrix.rows * matrix.columns**2 <= _CHEAP_HESSIAN:
+            run = self._run(Newton(Wolfe()), steps=_QUICK_STEPS)
+            self._adapt_to_design(None, run.verdict and run.verdict.curvature)
+        else:
+            run = self._run_quasi_newton(sample)
+        # XᵀRX cannot vouch for directions that it cannot resolve.
+        settled = self._is_settled() and not self.objective.precise
+        if self._ran_away(run) or settled:
+            return
+        run = self._run(Newton(Wolfe()))
+        if self.objective.precise and not self._is_settled():
+            self.objective = self.objective.replace(precise=False)  # the loss may not be convex
+            run = self._run(Newton(Wolfe()))
+        self._ran_away(run)
+
+    def _run_quasi_newton(self, sample: LinearObjective | None) -> Run:
+        curvature, resolution = curvature_at(sample or self.objective, self.params), None
+        if self._adapt_to_design(sample, curvature):
+            if sample is not None:
+                sample = sample.replace(null_space=self.objective.null_space)
+            curvature = curvature_at(sample or self.objective, self.params)
+        if sample is not None and self.from_default_start:
+            curvature, resolution = self._start_from(sample, curvature)
+        optimizer = self._compiled(PreconditionedLBFGS(memory=20)).informed(curvature)
+        return self._run(optimizer, steps=_QUICK_STEPS, sample=sample, resolution=resolution)
+
+    def _start_from(self, sample: LinearObjective, curvature: Curvature) -> tuple[Curvature, Any]:
+        """Move to the sample's minimum, roughly. Returns the curvature and the errors there."""
+        optimizer = self._compiled(PreconditionedLBFGS(memory=20)).informed(curvature)
+        limits = Limits(_SAMPLE_TOL, _SAMPLE_STEPS)
+        errors = _statistical_error(sample, self.params, curvature)
+        run = Run(sample, optimizer, self.params, limits, resolution=errors, dense=True).finish(1)
+        # A sample that the columns separate runs away even if the whole does not.
+        if run.verdict is None or run.verdict.curvature is None or run.steps >= _SAMPLE_STEPS:
+            return curvature, None
+        self.params, curvature = np.asarray(run.point.params), run.verdict.curvature
+        share = np.sqrt(sample.matrix.rows / self.objective.matrix.rows).astype(self.params.dtype)
+        return curvature, share * np.asarray(_statistical_error(sample, self.params, curvature))
+
+    def _adapt_to_design(self, sample: LinearObjective | None, curvature: Curvature | None) -> bool:
+        """Find the rank of X, and say whether the objective had to change to allow for it."""
+        self.design = examine(self.objective, sample, curvature)
+        unresolved = curvature is None or bool(np.asarray(curvature.values).min() < self._weak())
+        if self.design.null_space is not None and self.problem.l2 == 0:
+            precise = self.design.ill_conditioned
+            self.objective = self.objective.replace(null_space=self.design.null_space, precise=precise)
+            return True
+        precise = unresolved and (self.design.ill_conditioned or self.design.null_space is not None)
+        self.objective = self.objective.replace(precise=precise)
+        return precise
+
+    def _weak(self) -> float:
+        return 10 * weak_curvature(self.params)
+
+    def _run(
+        self, optimizer: Optimizer, steps: float = np.inf, tol: float | None = None, **options: Any
+    ) -> Run:
+        left = self.limits.max_steps - (self.result.steps if self.result else 0)
+        limits = Limits(self.limits.tol if tol is None else tol, min(steps, left), self.limits.stop)
+        if not isinstance(optimizer, PreconditionedLBFGS):
+            optimizer = self._compiled(optimizer)
+        check_first = self.result is not None or not self.from_default_start
+        run = Run(
+            self.objective,
+            optimizer,
+            self.params,
+            limits,
+            history=self.history,
+            check_first=check_first,
+            dense=True,
+            **options,
+        ).finish()
+        self.result = run.result() if self.result is None else chain(self.result, run.result())
+        if run.status == Status.NOT_FINITE:
+            self.params = self.start  # a sample's minimum may be outside the loss's domain
+        else:
+            self.params = np.asarray(run.point.params)
+        return run
+
+    def _compiled(self, optimizer: Any) -> Any:
+        return optimizer.ready_to_compile(self.params.dtype)
+
+    def _is_settled(self) -> bool:
+        return self.result is not None and self.result.status in (Status.CONVERGED, Status.STOPPED)
+
+    def _ran_away(self, run: Run) -> bool:
+        assert self.result is not None
+        self.result = diagnose(self.problem, run, self.result)
+        return self.result.status == Status.NO_FINITE_MINIMUM
+
+
+def diagnose(problem: Problem, run: Run, result: Result) -> Result:
+    """`result`, with the status `NO_FINITE_MINIMUM` if the data shows that there is none."""
+    objective, verdict = run.objective, run.verdict
+    assert isinstance(objective, LinearObjective)
+    if result.status in (Status.STOPPED, Status.NOT_FINITE) or problem.loss.quadratic:
+        return result
+    if result.converged and 0 < result.steps < _SUSPICIOUS_STEPS:
+        return result
+    suspects = [run.point.params, *((verdict.newton_step, verdict.flat) if verdict else ())]
+    if not objective.centred:
+        suspects = [objective.centred_params(np.asarray(suspect)) for suspect in suspects]
+    message = explain_runaway(objective, suspects, problem.data.columns)
+    if message is None:
+        return result
+    return dataclasses.replace(result, status=Status.NO_FINITE_MINIMUM, message=message)
+
+
+@jax.jit
+def _statistical_error(objective: LinearObjective, params: Any, curvature: Curvature) -> jax.Array:
+    return objective.statistical_error(objective.at(params), curvature)

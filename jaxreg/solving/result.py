@@ -1,0 +1,64 @@
+"""What a run returns."""
+
+import dataclasses
+import enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Status(enum.IntEnum):
+    """How a run ended. An integer, so that it passes through `jit`."""
+
+    CONVERGED = 0
+    MAX_STEPS = 1
+    STOPPED = 2
+    STALLED = 3
+    SEARCH_FAILED = 4
+    DIVERGED = 5
+    NOT_FINITE = 6
+    NO_FINITE_MINIMUM = 7
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+class History(NamedTuple):
+    """One entry for the start and one after each step."""
+
+    value: np.ndarray
+    grad_norm: np.ndarray
+    #: Cumulative passes over the data.
+    passes: np.ndarray
+    #: The iterates, with the step as the first axis; None above 1,000 parameters.
+    params: Any
+    #: Cumulative time in the optimizer: measured per batch of steps, and shared out by passes.
+    seconds: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Result:
+    """The end of a run. If it failed, `params` is the best finite point that it saw."""
+
+    params: Any
+    value: float
+    status: Status
+    message: str
+    steps: int
+    #: Passes over the data (for a plain function, gradient evaluations) by the optimizer.
+    passes: float
+    #: Time in the optimizer, including any compilation.
+    seconds: float
+    #: The same two costs for the tests of convergence, which are not the optimizer's.
+    check_passes: float
+    check_seconds: float
+    history: History | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def converged(self) -> bool:
+        return self.status == Status.CONVERGED
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit did not reach a minimum."""
