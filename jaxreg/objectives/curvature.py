@@ -97,7 +97,7 @@ class Curvature(NamedTuple):
 
     def weak(self) -> jax.Array:
         """Which directions have little or no curvature."""
-        return self.values <= weak_curvature(self.matrix)
+        return self.values <= jnp.maximum(weak_curvature(self.matrix), self.floor)
 
     def within(self, chosen: jax.Array, params: jax.Array) -> jax.Array:
         """The part of `params` that lies in the `chosen` directions, if those are eigenvectors."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from jaxreg.matrices.base import Block, DesignMatrix, from_upper
 from jaxreg.objectives.base import Costs, Objective, require_hessian_fits
@@ -16,6 +17,8 @@ from jaxreg.objectives.curvature import Curvature, add_to_last
 from jaxreg.objectives.point import Line, Point, Trial
 from jaxreg.runtime.checks import scalar_result
 from jaxreg.runtime.precision import epsilon
+
+_COARSE_FLOOR = 1e-5
 
 
 class Rows(NamedTuple):
@@ -30,6 +33,11 @@ class Rows(NamedTuple):
         if self.weights is None:
             return per_row
         return jnp.where(self.weights == 0, 0, self.weights * per_row)
+
+    def unweigh(self, per_row: jax.Array) -> jax.Array:
+        if self.weights is None:
+            return per_row
+        return per_row / jnp.where(self.weights == 0, 1, self.weights)
 
     def shift(self, z: jax.Array) -> jax.Array:
         return z if self.offsets is None else z + self.offsets
@@ -47,6 +55,8 @@ class LinearObjective(Objective):
     centred: bool = False
     #: Whether curvature comes from a QR factorisation of √R·X, in place of XᵀRX.
     precise: bool = False
+    #: Whether XᵀRX is formed in float32, twice as fast, which will do for a preconditioner.
+    coarse: bool = False
     #: Directions that change no prediction, as columns.
     null_space: jax.Array | None = None
     #: The curvature everywhere, if the loss is quadratic and it has been computed.
@@ -58,9 +68,11 @@ class LinearObjective(Objective):
         def visit(block: Block, rows: Rows) -> tuple[jax.Array, jax.Array]:
             z = rows.shift(block.times(inner))
             losses, slopes = self.losses_and_slopes(z, rows.targets)
-            terms = jnp.abs(losses) + jnp.abs(slopes * z)
-            sums = rows.weigh(jnp.stack([losses, terms, slopes**2])).sum(axis=1)
-            return sums, block.transposed_times(rows.weigh(slopes))
+            # Without the barrier, XLA evaluates the loss again for each sum.
+            losses, weighted = lax.optimization_barrier((rows.weigh(losses), rows.weigh(slopes)))
+            terms = jnp.abs(losses).sum() + jnp.abs(weighted) @ jnp.abs(z)
+            squares = weighted @ rows.unweigh(weighted)
+            return jnp.stack([losses.sum(), terms, squares]), block.transposed_times(weighted)
 
         (value, terms, squares), grad = self.matrix.total(visit, self.rows)
         pull = self.penalty() * params
@@ -94,6 +106,8 @@ class LinearObjective(Objective):
             gram, total = self._gram(params)
             diagonal = jnp.abs(jnp.diagonal(gram))
             curvature = Curvature.of_matrix(gram + jnp.diag(self.penalty()), self.null_space)
+            if self.coarse:
+                curvature = curvature._replace(floor=jnp.maximum(curvature.floor, _COARSE_FLOOR))
         column_norms = jnp.sqrt(jnp.where(total > 0, diagonal / total, 0) * self.rows.count())
         return curvature._replace(reach=column_norms / curvature.scale, pivot=self._pivot())
 
@@ -146,7 +160,10 @@ class LinearObjective(Objective):
 
         def visit(block: Block, rows: Rows) -> tuple[jax.Array, jax.Array]:
             curvatures = self._row_curvatures(block, rows, inner)
-            return block.gram(curvatures), jnp.abs(curvatures).sum()
+            if self.coarse:
+                block = block.replace(features=block.features.astype(jnp.float32))
+            gram = block.gram(curvatures.astype(block.features.dtype)).astype(params.dtype)
+            return gram, jnp.abs(curvatures).sum()
 
         upper, total = self.matrix.total(visit, self.rows)
         return from_upper(upper), total

@@ -26,7 +26,9 @@ def is_traced(value: Any) -> bool:
 def full_precision() -> Iterator[None]:
     """Enable float64 and rule out tf32. Under a transformation, keep the caller's width."""
     width = jax.config.read("jax_enable_x64") if under_transformation() else True
-    with jax.enable_x64(width), jax.default_matmul_precision("highest"):
+    # A CPU has no tf32, and asking it for a precision switches off its fast products.
+    products = None if jax.default_backend() == "cpu" else "highest"
+    with jax.enable_x64(width), jax.default_matmul_precision(products):
         yield
 
 

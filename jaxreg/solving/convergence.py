@@ -28,11 +28,16 @@ from jaxreg.solving.progress import Progress
 #: Above this many parameters, the test uses Hessian-vector products in place of the Hessian.
 DENSE_SIZE = 1024
 
+#: A coefficient below this many standard errors is held to the accuracy of one that size.
+NEGLIGIBLE = 0.1
+
 _OVERSHOOT = 8
 _MAX_PRODUCTS = 5000
 _SADDLE_PRODUCTS = 50
-# A sample's Hessian may stand in if it explains the last step to within this share of its length.
-_SAMPLE_ERROR = 0.7
+# A sample's Hessian may stand in if, along the last step, the full data showed at least this share
+# of its curvature, and if it retraces that step to within this many times its length.
+_LEAST_BORNE_OUT = 0.4
+_MOST_ERROR = 2.0
 
 
 class Verdict(NamedTuple):
@@ -44,6 +49,8 @@ class Verdict(NamedTuple):
     #: False if a sample's curvature was used and the full data does not bear it out.
     trusted: jax.Array
     newton_step: jax.Array
+    #: For each parameter, the size below which its digits do not count.
+    resolution: jax.Array
     scale: jax.Array
     passes: Any
     curvature: Curvature | None
@@ -79,8 +86,9 @@ def check_with_sample(
     verdict = _by_curvature(objective, progress, tol, curvature)
     moved, change = point.params - previous.params, point.grad - previous.grad
     error = curvature.norm(curvature.solve(change) - moved) / curvature.norm(moved)
-    trusted = (error < _SAMPLE_ERROR) & ~jnp.any(curvature.weak())
-    return verdict._replace(excess=verdict.excess / (1 - error), trusted=trusted)
+    borne_out = moved @ change / curvature.norm(moved) ** 2
+    trusted = (borne_out > _LEAST_BORNE_OUT) & (error < _MOST_ERROR) & ~jnp.any(curvature.weak())
+    return verdict._replace(excess=verdict.excess * (1 + error) / borne_out, trusted=trusted)
 
 
 @jax.jit
@@ -106,7 +114,7 @@ def _by_curvature(
 ) -> Verdict:
     point = progress.point
     step = curvature.newton_step(point)
-    resolution = objective.statistical_error(point, curvature)
+    resolution = NEGLIGIBLE * objective.statistical_error(point, curvature)
     excess = _excess(objective, progress, step, curvature.scale, resolution, tol)
     return Verdict(
         excess=jnp.where(curvature.slopes_without_curving(point), jnp.inf, excess),
@@ -114,6 +122,7 @@ def _by_curvature(
         flat=curvature.within(curvature.weak(), _probe(point.params)),
         trusted=jnp.array(True),
         newton_step=step,
+        resolution=resolution,
         scale=curvature.scale,
         passes=0,
         curvature=curvature,
@@ -153,6 +162,7 @@ def _by_products(objective: Objective, progress: Progress, tol: jax.Array) -> Ve
         flat=jnp.where(row_scale == 0, _probe(params), 0),
         trusted=jnp.array(True),
         newton_step=step,
+        resolution=jnp.zeros_like(step),
         scale=scale,
         passes=products * objective.costs(len(params)).hvp,
         curvature=None,
@@ -179,7 +189,8 @@ def _excess(
     gain = 0.5 * jnp.abs(point.grad @ step)
     allowed = tol * (jnp.abs(point.value) + tol * jnp.abs(progress.first_value - point.value))
     in_value = jnp.where(_is_rounding(point, step, scale), 0, jnp.sqrt(gain / allowed))
-    return jnp.nan_to_num(jnp.maximum(in_params, in_value), nan=jnp.inf, posinf=jnp.inf)
+    excess = jnp.maximum(in_params, in_value)
+    return jnp.where(point.is_finite() & jnp.isfinite(gain + excess), excess, jnp.inf)
 
 
 def _is_rounding(point: Point, step: jax.Array, scale: jax.Array) -> jax.Array:

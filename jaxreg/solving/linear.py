@@ -8,7 +8,6 @@ Newton takes over, so the shortcuts can change the speed but never the answer.
 import dataclasses
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxreg.objectives.curvature import Curvature, weak_curvature
@@ -18,16 +17,20 @@ from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.bracketing import Wolfe
 from jaxreg.optimizers.descent import Newton
 from jaxreg.optimizers.lbfgs import PreconditionedLBFGS
+from jaxreg.solving.convergence import NEGLIGIBLE
 from jaxreg.solving.driver import Run, chain
 from jaxreg.solving.progress import Limits
-from jaxreg.solving.rank import Design, curvature_at, examine, smallest
+from jaxreg.solving.rank import Design, curvature_at, examine, is_clearly_regular, smallest
 from jaxreg.solving.result import Result, Status
 from jaxreg.solving.separation import explain_runaway
 
 # Above this many multiplications a Hessian is worth reusing for several steps.
 _CHEAP_HESSIAN = 10**8
-_SAMPLE_STEPS = 15
-_SAMPLE_TOL = 0.5
+# From this many parameters on, a sample's Hessian is costly enough to form in float32.
+_COARSE_SIZE = 200
+_SAMPLE_ROUNDS = 6
+_SAMPLE_STEPS = 4
+_SAMPLE_TOL = 0.01
 _QUICK_STEPS = 40
 # A run that converges sooner than this has not been running away to infinity.
 _SUSPICIOUS_STEPS = 20
@@ -94,10 +97,13 @@ class LinearSolver:
         self._ran_away(run)
 
     def _run_quasi_newton(self, sample: LinearObjective | None) -> Run:
+        if sample is not None and len(self.params) >= _COARSE_SIZE:
+            sample = sample.replace(coarse=True)
         curvature, resolution = curvature_at(sample or self.objective, self.params), None
-        if self._adapt_to_design(sample, curvature):
-            if sample is not None:
-                sample = sample.replace(null_space=self.objective.null_space)
+        if not is_clearly_regular(curvature, self.objective):
+            sample = sample and sample.replace(coarse=False)
+            self._adapt_to_design(sample, None)
+            sample = sample and sample.replace(null_space=self.objective.null_space)
             curvature = curvature_at(sample or self.objective, self.params)
         if sample is not None and self.from_default_start:
             curvature, resolution = self._start_from(sample, curvature)
@@ -105,17 +111,23 @@ class LinearSolver:
         return self._run(optimizer, steps=_QUICK_STEPS, sample=sample, resolution=resolution)
 
     def _start_from(self, sample: LinearObjective, curvature: Curvature) -> tuple[Curvature, Any]:
-        """Move to the sample's minimum, roughly. Returns the curvature and the errors there."""
-        optimizer = self._compiled(PreconditionedLBFGS(memory=20)).informed(curvature)
+        """Move to the sample's minimum, roughly. Returns the curvature and the resolution there."""
+        params, latest = self.params, curvature
+        optimizer = self._compiled(PreconditionedLBFGS(memory=20))
         limits = Limits(_SAMPLE_TOL, _SAMPLE_STEPS)
-        errors = _statistical_error(sample, self.params, curvature)
-        run = Run(sample, optimizer, self.params, limits, resolution=errors, dense=True).finish(1)
-        # A sample that the columns separate runs away even if the whole does not.
-        if run.verdict is None or run.verdict.curvature is None or run.steps >= _SAMPLE_STEPS:
-            return curvature, None
-        self.params, curvature = np.asarray(run.point.params), run.verdict.curvature
-        share = np.sqrt(sample.matrix.rows / self.objective.matrix.rows).astype(self.params.dtype)
-        return curvature, share * np.asarray(_statistical_error(sample, self.params, curvature))
+        for _ in range(_SAMPLE_ROUNDS):
+            run = Run(sample, optimizer.informed(latest), params, limits, dense=True).finish(1)
+            if run.verdict is None or run.verdict.curvature is None:
+                break
+            params, latest = np.asarray(run.point.params), run.verdict.curvature
+            # The sample's own error is about one of its standard errors; no need to do better.
+            errors = np.asarray(run.verdict.resolution) / NEGLIGIBLE
+            if np.all(np.abs(np.asarray(run.verdict.newton_step)) <= errors):
+                self.params = params
+                share = np.sqrt(sample.matrix.rows / self.objective.matrix.rows)
+                return latest, (NEGLIGIBLE * share * errors).astype(params.dtype)
+        # A sample that the columns separate runs away, even if the whole does not.
+        return curvature, None
 
     def _adapt_to_design(self, sample: LinearObjective | None, curvature: Curvature | None) -> bool:
         """Find the rank of X, and say whether the objective had to change to allow for it."""
@@ -184,8 +196,3 @@ def diagnose(problem: Problem, run: Run, result: Result) -> Result:
     if message is None:
         return result
     return dataclasses.replace(result, status=Status.NO_FINITE_MINIMUM, message=message)
-
-
-@jax.jit
-def _statistical_error(objective: LinearObjective, params: Any, curvature: Curvature) -> jax.Array:
-    return objective.statistical_error(objective.at(params), curvature)

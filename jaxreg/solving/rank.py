@@ -31,12 +31,12 @@ def examine(
     objective: LinearObjective, sample: LinearObjective | None, curvature: Curvature | None
 ) -> Design:
     """Find the null space, as cheaply as a curvature already at hand and a sample allow."""
-    if curvature is not None and _is_clearly_regular(curvature, objective):
+    if curvature is not None and is_clearly_regular(curvature, objective):
         return Design()
     for rows in (objective,) if sample is None else (sample, objective):
         plain = rows.replace(loss=losses.squared.function, l2=np.zeros_like(rows.l2), precise=False)
         origin = np.zeros(plain.matrix.columns, plain.l2.dtype)
-        if _is_clearly_regular(curvature_at(plain, origin), plain):
+        if is_clearly_regular(curvature_at(plain, origin), plain):
             return Design()
         design, bounds = _by_singular_values(curvature_at(plain.replace(precise=True), origin), plain)
         if rows is objective or design.null_space is None:
@@ -58,10 +58,10 @@ def smallest(params: np.ndarray, null_space: np.ndarray, features: int) -> np.nd
     return params
 
 
-def _is_clearly_regular(curvature: Curvature, objective: LinearObjective) -> bool:
+def is_clearly_regular(curvature: Curvature, objective: LinearObjective) -> bool:
     """Whether the scaled XᵀRX, without the penalty, has no eigenvalue near zero."""
     matrix, scale = np.array(curvature.matrix), np.asarray(curvature.scale)
-    shift = np.full_like(scale, 10 * weak_curvature(scale))
+    shift = np.full_like(scale, 10 * max(weak_curvature(scale), float(curvature.floor)))
     shift[: len(objective.matrix.centre)] += objective.l2 / scale[: len(objective.matrix.centre)] ** 2
     matrix.flat[:: len(matrix) + 1] -= shift
     factorise = scipy.linalg.get_lapack_funcs("potrf", (matrix,))

@@ -1,0 +1,61 @@
+"""Generated logistic regressions for the benchmarks. Needs NumPy and SciPy alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+
+class Input(NamedTuple):
+    kind: str
+    rows: int
+    columns: int
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.rows:,}×{self.columns:,}"
+
+    def generate(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((self.rows, self.columns))
+        if self.kind != "independent":
+            _correlate_neighbours(X, 0.9)
+        if self.kind == "rare columns":
+            # A fifth of the columns are indicators, set in 5 to 500 rows each.
+            counts = np.geomspace(5, 500, self.columns // 5).astype(int)
+            for column, count in enumerate(counts):
+                X[:, column] = 0
+                X[rng.choice(self.rows, count, replace=False), column] = 1
+        coef = rng.standard_normal(self.columns)
+        if self.kind == "rare columns":
+            coef[: self.columns // 5] *= 10
+        z = X @ coef
+        z *= 2 / z.std()
+        if self.kind == "1% class":
+            z -= 6.3
+        y = (rng.random(self.rows) < expit(z)).astype(float)
+        if self.kind == "raw":
+            X += rng.uniform(-3, 3, self.columns)
+            X *= np.geomspace(0.01, 100, self.columns)[rng.permutation(self.columns)]
+        if self.kind == "sorted":
+            order = np.lexsort((z, y))
+            X, y = X[order], y[order]
+        return (np.asfortranarray(X) if self.kind == "column-major" else X), y
+
+
+def _correlate_neighbours(X: np.ndarray, correlation: float) -> None:
+    for start in range(0, len(X), 4096):
+        block = X[start : start + 4096]
+        for column in range(1, X.shape[1]):
+            block[:, column] *= np.sqrt(1 - correlation**2)
+            block[:, column] += correlation * block[:, column - 1]
+
+
+HEADLINE = [
+    Input("independent", 512_000, 100),
+    Input("correlated", 512_000, 100),
+    Input("raw", 512_000, 100),
+    Input("correlated", 2_048_000, 20),
+    Input("correlated", 51_200, 1_000),
+]
+AWKWARD = [Input(kind, 512_000, 100) for kind in ("sorted", "1% class", "rare columns", "column-major")]
+SMALL = [Input("correlated", 600, 30), Input("correlated", 30_000, 40)]

@@ -1,0 +1,138 @@
+"""The entrants of the race, and how each is timed.
+
+Each entrant maps (X, y, tol) to the parameters, intercept last, of logistic regression with l2 = 1.
+This module imports no JAX itself, so that it also runs in scikit-learn-intelex's own environment.
+"""
+
+import functools
+import importlib
+import json
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from experiments.inputs import Input
+
+Entrant = Callable[[np.ndarray, np.ndarray, float | None], np.ndarray]
+
+TARGET_GAP = 1e-8
+MAX_ITERATIONS = 200
+REPEATS = 3
+_TOLERANCES = [10 ** (-k / 2) for k in range(1, 23)]
+
+
+class Timing(NamedTuple):
+    seconds: float
+    first_seconds: float
+    tol: float | None
+    gap: float
+
+
+def objective(X: np.ndarray, y: np.ndarray, params: np.ndarray) -> float:
+    z = X @ params[:-1] + params[-1]
+    return float(np.sum(np.logaddexp(0, z) - y * z) + 0.5 * params[:-1] @ params[:-1])
+
+
+def time_once(entrant: Entrant, X, y, tol: float | None, minimum: float) -> Timing:
+    if X.size > 10**6:
+        time.sleep(0.2)  # BLAS threads go on spinning after a call, and would slow the next entrant
+    with warnings.catch_warnings(action="ignore"):
+        began = time.perf_counter()
+        params = entrant(X, y, tol)
+        seconds = time.perf_counter() - began
+    return Timing(seconds, seconds, tol, objective(X, y, params) / minimum - 1)
+
+
+def best_time(entrant: Entrant, X, y, tol: float | None, minimum: float) -> Timing:
+    first = time_once(entrant, X, y, tol, minimum)
+    repeats = REPEATS if first.seconds > 0.1 else 10 * REPEATS
+    return min(first, *(time_once(entrant, X, y, tol, minimum) for _ in range(repeats - 1)))
+
+
+def race(entrant: Entrant, X, y, minimum: float, give_up: float) -> Timing | None:
+    """The time at the loosest tolerance that closes the gap, or None if that takes too long."""
+    first = time_once(entrant, X, y, _TOLERANCES[0], minimum)
+    for tol in _TOLERANCES:
+        attempt = time_once(entrant, X, y, tol, minimum)
+        if attempt.gap < TARGET_GAP:
+            return best_time(entrant, X, y, tol, minimum)._replace(first_seconds=first.seconds)
+        if attempt.seconds > give_up and time_once(entrant, X, y, tol, minimum).seconds > give_up:
+            break
+    return None
+
+
+def scikit_learn(solver: str, package: str = "sklearn") -> Entrant:
+    def fit(X, y, tol):
+        linear_model = importlib.import_module(f"{package}.linear_model")
+        model = linear_model.LogisticRegression(solver=solver, tol=tol, max_iter=MAX_ITERATIONS)
+        model.fit(X, y)
+        return np.append(model.coef_, model.intercept_)
+
+    return fit
+
+
+def glum(X, y, tol):
+    from glum import GeneralizedLinearRegressor
+
+    model = GeneralizedLinearRegressor(
+        family="binomial", alpha=1 / len(X), l1_ratio=0, gradient_tol=tol, max_iter=MAX_ITERATIONS
+    ).fit(X, y)
+    return np.append(model.coef_, model.intercept_)
+
+
+def optax_lbfgs(X, y, tol):
+    import jax
+
+    with jax.enable_x64(True):
+        return np.asarray(_optax_solver()(X, y, tol))
+
+
+@functools.cache
+def _optax_solver():
+    import jax
+    import jax.numpy as jnp
+    import optax
+
+    @jax.jit
+    def solve(X, y, tol):
+        def mean_loss(params):
+            z = X @ params[:-1] + params[-1]
+            total = jnp.sum(jnp.logaddexp(0, z) - y * z) + 0.5 * params[:-1] @ params[:-1]
+            return total / len(X)
+
+        solver, evaluate = optax.lbfgs(), optax.value_and_grad_from_state(mean_loss)
+
+        def step(carry):
+            params, state = carry
+            value, grad = evaluate(params, state=state)
+            move, state = solver.update(grad, state, params, value=value, grad=grad, value_fn=mean_loss)
+            return params + move, state
+
+        def unfinished(carry):
+            count, grad = (optax.tree.get(carry[1], name) for name in ("count", "grad"))
+            return (count == 0) | ((count < MAX_ITERATIONS) & (jnp.abs(grad).max() > tol))
+
+        start = jnp.zeros(X.shape[1] + 1)
+        return jax.lax.while_loop(unfinished, step, (start, solver.init(start)))[0]
+
+    return solve
+
+
+PEERS: dict[str, Entrant] = {
+    "scikit-learn newton-cholesky": scikit_learn("newton-cholesky"),
+    "scikit-learn newton-cg": scikit_learn("newton-cg"),
+    "scikit-learn lbfgs": scikit_learn("lbfgs"),
+    "glum": glum,
+    "optax L-BFGS": optax_lbfgs,
+}
+
+if __name__ == "__main__":
+    fields, seed, minimum, give_up = json.loads(sys.argv[1])
+    X, y = Input(*fields).generate(seed)
+    solvers = ("lbfgs", "newton-cg")
+    timings = [race(scikit_learn(s, "sklearnex"), X, y, minimum, give_up) for s in solvers]
+    print(json.dumps(min(filter(None, timings), default=None)))

@@ -1,0 +1,3 @@
+from jaxreg.cli.app import app
+
+app(prog_name="jaxreg")
