@@ -57,5 +57,7 @@ HEADLINE = [
     Input("correlated", 2_048_000, 20),
     Input("correlated", 51_200, 1_000),
 ]
-AWKWARD = [Input(kind, 512_000, 100) for kind in ("sorted", "1% class", "rare columns", "column-major")]
+AWKWARD = [
+    Input(kind, 512_000, 100) for kind in ("sorted", "1% class", "rare columns", "column-major")
+]
 SMALL = [Input("correlated", 600, 30), Input("correlated", 30_000, 40)]

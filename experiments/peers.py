@@ -109,7 +109,9 @@ def _optax_solver():
         def step(carry):
             params, state = carry
             value, grad = evaluate(params, state=state)
-            move, state = solver.update(grad, state, params, value=value, grad=grad, value_fn=mean_loss)
+            move, state = solver.update(
+                grad, state, params, value=value, grad=grad, value_fn=mean_loss
+            )
             return params + move, state
 
         def unfinished(carry):

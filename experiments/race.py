@@ -1,6 +1,6 @@
 """Logistic regression, written by the user as a bare loss, against the fastest peers.
 
-    env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python -m experiments.race [--intelex PYTHON]
+env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python -m experiments.race [--intelex PYTHON]
 """
 
 import argparse

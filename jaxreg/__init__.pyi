@@ -1,8 +1,8 @@
 from . import losses as losses
 from .calculus import directional_derivative as directional_derivative
 from .calculus import taylor as taylor
-from .comparison.results import Comparison as Comparison
 from .comparison.compare import compare as compare
+from .comparison.results import Comparison as Comparison
 from .losses import loss as loss
 from .objectives.problem import Problem as Problem
 from .optimizers.base import Optimizer as Optimizer

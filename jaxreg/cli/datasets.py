@@ -46,7 +46,9 @@ def _target(table: Table, column: int) -> tuple[np.ndarray, list[str] | None]:
     labels = [f"{level:g}" if numeric else str(level) for level in levels[:5]]
     subject = f"{table.path}: the last column"
     if len(levels) == 1:
-        raise ValueError(f"{subject} holds only one value, {labels[0]}, so there is nothing to fit.")
+        raise ValueError(
+            f"{subject} holds only one value, {labels[0]}, so there is nothing to fit."
+        )
     if len(levels) == 2:
         return codes, labels
     if not numeric:

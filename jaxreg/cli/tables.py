@@ -61,7 +61,9 @@ class Table:
         if cell.lower() in _MISSING:
             fault = f"the value is missing ({cell!r}); fill it in or remove the row"
         else:
-            fault = f"{cell[:40]!r} is not a finite number with {self.decimal!r} as its decimal mark"
+            fault = (
+                f"{cell[:40]!r} is not a finite number with {self.decimal!r} as its decimal mark"
+            )
         name = self.names[column]
         place = name if name == _default_name(column) else f"column {name!r}"
         return ValueError(f"{self.path}, line {row.line}, {place}: {fault}.")
@@ -97,7 +99,7 @@ def _split(text: str, separator: str) -> Iterator[Row]:
 
 
 def _numbers_found(text: str, separator: str) -> int:
-    rows = itertools.islice(_split(text[:10**6], separator), _SAMPLED_ROWS)
+    rows = itertools.islice(_split(text[: 10**6], separator), _SAMPLED_ROWS)
     return sum(_count_numbers(row.cells) for row in rows)
 
 
@@ -114,12 +116,19 @@ def _find_table(path: Path, rows: list[Row], header: bool | None) -> tuple[list[
     def is_data(cells: list[str]) -> bool:
         """A damaged first row must count, so that it is reported and not skipped as a title."""
         numbers = _count_numbers(cells)
-        return numbers == len(cells) > 1 or numbers >= max(width / 2, 1) or (
-            numbers > 0 and len(cells) == width
+        return (
+            numbers == len(cells) > 1
+            or numbers >= max(width / 2, 1)
+            or (numbers > 0 and len(cells) == width)
         )
 
     first = next(index for index, row in enumerate(rows) if is_data(row.cells))
-    if header is None and first == 0 and width > 2 and rows[0].cells == list(map(str, range(width))):
+    if (
+        header is None
+        and first == 0
+        and width > 2
+        and rows[0].cells == list(map(str, range(width)))
+    ):
         raise ValueError(
             f"{path}, line {rows[0].line}: 0, 1, 2, … may be column names or data; "
             "pass --header or --no-header."
@@ -139,7 +148,9 @@ def _find_table(path: Path, rows: list[Row], header: bool | None) -> tuple[list[
     return _without_row_numbers(names, body, width)
 
 
-def _without_row_numbers(names: list[str], body: list[Row], width: int) -> tuple[list[str], list[Row]]:
+def _without_row_numbers(
+    names: list[str], body: list[Row], width: int
+) -> tuple[list[str], list[Row]]:
     """Drop the unnamed column of row numbers that pandas and R write, and name every column."""
     unnamed_first = len(names) == width and not names[0]
     counts_rows = all(row.cells[0] == str(number) for number, row in enumerate(body, 1))

@@ -27,13 +27,19 @@ def convergence_figure(histories: Mapping[str, History], optimum: float) -> Figu
     figure, (by_steps, by_passes, by_time) = new_figure(3, width=4.3, sharey=True)
     gaps = {name: history.value - optimum for name, history in histories.items()}
     first_gap = max((gap[0] for gap in gaps.values() if 0 < gap[0] < np.inf), default=1.0)
-    floor = max(np.finfo(float).eps * abs(optimum), 1e-24 * first_gap) if np.isfinite(optimum) else 1
+    floor = (
+        max(np.finfo(float).eps * abs(optimum), 1e-24 * first_gap) if np.isfinite(optimum) else 1
+    )
     for name, history in histories.items():
         gap = np.clip(gaps[name], floor, 1e6 * first_gap)
         steps = np.arange(len(gap))
         shown = np.unique(np.geomspace(1, len(gap), _MOST_POINTS).round().astype(int)) - 1
         style = {"label": literal(name), "marker": "." if len(gap) < 40 else None}
-        for axes, cost in (by_steps, steps), (by_passes, history.passes), (by_time, history.seconds):
+        for axes, cost in (
+            (by_steps, steps),
+            (by_passes, history.passes),
+            (by_time, history.seconds),
+        ):
             axes.plot(cost[shown], gap[shown], **style)
     by_steps.set_xscale("symlog", linthresh=1, linscale=0.3)
     by_steps.set(xlabel="steps", yscale="log", ylabel="gap to the optimum", xlim=(0, None))

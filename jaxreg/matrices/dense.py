@@ -70,7 +70,9 @@ class BlockedMatrix(DesignMatrix):
         head, tail = self.first_row, self.first_row + self.blocks * self.block_rows
 
         def visit_stored(stored: jax.Array, rows: Any) -> tuple[Any, Any]:
-            return visit(Block(stored.astype(self.centre.dtype) - self.centre, self.intercept), rows)
+            return visit(
+                Block(stored.astype(self.centre.dtype) - self.centre, self.intercept), rows
+            )
 
         def at_ends(column: jax.Array) -> jax.Array:
             return jnp.concatenate([column[:head], column[tail:]])
@@ -81,7 +83,9 @@ class BlockedMatrix(DesignMatrix):
 
         def add_block(index: jax.Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
             start = head + index * self.block_rows
-            rows = jax.tree.map(lambda c: lax.dynamic_slice_in_dim(c, start, self.block_rows), per_row)
+            rows = jax.tree.map(
+                lambda c: lax.dynamic_slice_in_dim(c, start, self.block_rows), per_row
+            )
             summary, results = visit_stored(self.read(start), rows)
             return jax.tree.map(combine, carry[0], summary), jax.tree.map(
                 lambda all_rows, new: lax.dynamic_update_slice_in_dim(all_rows, new, start, 0),
@@ -97,14 +101,18 @@ class RowMajorMatrix(BlockedMatrix):
     def read(self, start: jax.Array) -> jax.Array:
         width = len(self.centre)
         begin = start * width - self.skipped
-        return lax.dynamic_slice_in_dim(self.shared, begin, self.block_rows * width).reshape(-1, width)
+        return lax.dynamic_slice_in_dim(self.shared, begin, self.block_rows * width).reshape(
+            -1, width
+        )
 
 
 class ColumnMajorMatrix(BlockedMatrix):
     last_column: jax.Array  # the shift to a boundary leaves this one incomplete in `shared`
 
     def read(self, start: jax.Array) -> jax.Array:
-        others = lax.dynamic_slice_in_dim(self.shared, start - self.skipped, self.block_rows, axis=1)
+        others = lax.dynamic_slice_in_dim(
+            self.shared, start - self.skipped, self.block_rows, axis=1
+        )
         last = lax.dynamic_slice_in_dim(self.last_column, start, self.block_rows)
         return jnp.concatenate([others, last[None]]).T
 

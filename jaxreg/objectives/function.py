@@ -45,7 +45,9 @@ class FunctionObjective(Objective):
         value, grad = jax.value_and_grad(self.value)(params)
         # The terms of the function are hidden, so judge their size as if it were a sum of squares.
         terms = jnp.abs(value) + jnp.abs(grad) @ jnp.abs(params)
-        return Point(params, value, grad, 256 * epsilon(value) * terms, jnp.sqrt(2 * jnp.abs(value)))
+        return Point(
+            params, value, grad, 256 * epsilon(value) * terms, jnp.sqrt(2 * jnp.abs(value))
+        )
 
     def hvp(self, params: jax.Array, vector: jax.Array) -> jax.Array:
         return jax.jvp(jax.grad(self.value), (params,), (vector,))[1]

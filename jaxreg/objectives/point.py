@@ -17,7 +17,9 @@ class Point(NamedTuple):
     scatter: jax.Array
 
     def is_finite(self) -> jax.Array:
-        return jnp.isfinite(self.value) & jnp.all(jnp.isfinite(self.grad) & jnp.isfinite(self.params))
+        return jnp.isfinite(self.value) & jnp.all(
+            jnp.isfinite(self.grad) & jnp.isfinite(self.params)
+        )
 
 
 class Trial(NamedTuple):

@@ -14,7 +14,14 @@ from jaxreg.objectives.linear import LinearObjective, Rows
 from jaxreg.objectives.sampling import draw_sample, sample_size, unusualness
 from jaxreg.runtime.checks import real_array, require_finite, require_number
 from jaxreg.runtime.pinning import Pinned
-from jaxreg.runtime.precision import as_floats, full_precision, is_traced, to_host, under_transformation, working_dtype
+from jaxreg.runtime.precision import (
+    as_floats,
+    full_precision,
+    is_traced,
+    to_host,
+    under_transformation,
+    working_dtype,
+)
 
 
 class Parameters(NamedTuple):
@@ -54,7 +61,9 @@ class Problem:
         with full_precision(), jax.ensure_compile_time_eval():
             self.data = Data.checked(self.loss, X, y, weights, offset)
         if not self.size:
-            raise ValueError("X has no columns and there is no intercept, so nothing can be fitted.")
+            raise ValueError(
+                "X has no columns and there is no intercept, so nothing can be fitted."
+            )
         with full_precision():
             self._unusualness = self._survey()
 

@@ -24,7 +24,9 @@ class Optimizer(Struct):
 
     def step(self, objective: Objective, point: Point, state: Any) -> tuple[Point, Any]:
         """The next point, usually `objective.at(new_params)`, and the next state."""
-        raise NotImplementedError(f"{type(self).__name__} must define step(objective, point, state).")
+        raise NotImplementedError(
+            f"{type(self).__name__} must define step(objective, point, state)."
+        )
 
     def searches(self) -> bool:
         """Whether the optimizer stays where it is only when its search for a step has failed."""

@@ -42,7 +42,9 @@ class LBFGS(Descent):
         steps, changes, products = memory
         first = solve_triangular(products, steps @ point.grad)
         scaled = self.initial_inverse(memory, point.grad - first @ changes)
-        second = solve_triangular(products, jnp.diagonal(products) * first - changes @ scaled, trans=1)
+        second = solve_triangular(
+            products, jnp.diagonal(products) * first - changes @ scaled, trans=1
+        )
         return -(scaled + second @ steps)
 
     def initial_inverse(self, memory: Pairs, vector: jax.Array) -> jax.Array:

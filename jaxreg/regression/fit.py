@@ -63,7 +63,9 @@ class Fit(Result):
                 "loss that declares them with @jaxreg.loss(classify=...)."
             )
         # Of two classes, the more probable is the one with the smaller loss.
-        first, second = (_apply(jax.vmap(self.loss.function), z, np.full_like(z, y)) for y in self.labels)
+        first, second = (
+            _apply(jax.vmap(self.loss.function), z, np.full_like(z, y)) for y in self.labels
+        )
         return np.where(second < first, self.labels[1], self.labels[0])
 
     def _in_fitted_order(self, X: Any) -> Any:

@@ -39,4 +39,6 @@ def flatten(name: str, tree: Any, dtype: np.dtype) -> tuple[Any, Layout]:
 
 
 def _is_list_of_numbers(node: Any) -> bool:
-    return isinstance(node, list) and all(isinstance(item, int | float | np.number) for item in node)
+    return isinstance(node, list) and all(
+        isinstance(item, int | float | np.number) for item in node
+    )

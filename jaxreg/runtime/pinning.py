@@ -170,7 +170,9 @@ class _Walk:
             cell if new is _contents(cell) else types.CellType(new)
             for cell, new in zip(cells, captured, strict=True)
         )
-        replaced = {name: new for name, new in read.items() if new is not function.__globals__[name]}
+        replaced = {
+            name: new for name, new in read.items() if new is not function.__globals__[name]
+        }
         namespace = function.__globals__ | replaced if replaced else function.__globals__
         replacement = types.FunctionType(code, namespace, function.__name__, defaults, closure)
         replacement.__kwdefaults__ = keyword_defaults

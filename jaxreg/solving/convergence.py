@@ -100,7 +100,9 @@ def is_flat_minimum(objective: Objective, params: jax.Array, flat: jax.Array) ->
     """
     here = objective.at(params)
     lengths = jnp.array([0.01, 0.1, 0.5, 1.0], params.dtype)
-    points = lax.map(lambda t: objective.at(params + t * flat), jnp.concatenate([lengths, -lengths]))
+    points = lax.map(
+        lambda t: objective.at(params + t * flat), jnp.concatenate([lengths, -lengths])
+    )
     rises = jnp.nan_to_num(points.value - here.value, nan=jnp.inf).reshape(2, -1)
     # Stepping far along a direction that is flat only to rounding adds an error of its own.
     noise = here.rounding + epsilon(params) ** 1.5 * jnp.abs(objective.hvp(params, params) @ params)
@@ -201,4 +203,6 @@ def _is_rounding(point: Point, step: jax.Array, scale: jax.Array) -> jax.Array:
 
 def _probe(params: jax.Array) -> jax.Array:
     """Roughly the way from the origin to here, which is the way that a runaway has come."""
-    return jnp.where(jnp.abs(params) > epsilon(params) ** 2, params, 1) * (1 + 0.1 * scattered(params))
+    return jnp.where(jnp.abs(params) > epsilon(params) ** 2, params, 1) * (
+        1 + 0.1 * scattered(params)
+    )

@@ -135,7 +135,9 @@ class LinearSolver:
         unresolved = curvature is None or bool(np.asarray(curvature.values).min() < self._weak())
         if self.design.null_space is not None and self.problem.l2 == 0:
             precise = self.design.ill_conditioned
-            self.objective = self.objective.replace(null_space=self.design.null_space, precise=precise)
+            self.objective = self.objective.replace(
+                null_space=self.design.null_space, precise=precise
+            )
             return True
         precise = unresolved and (self.design.ill_conditioned or self.design.null_space is not None)
         self.objective = self.objective.replace(precise=precise)
@@ -189,6 +191,8 @@ def diagnose(problem: Problem, run: Run, result: Result) -> Result:
         return result
     if result.converged and 0 < result.steps < _SUSPICIOUS_STEPS:
         return result
+    if problem.l2 > 0 and np.ptp(problem.data.y.astype(float)) > 0:
+        return result  # only the intercept is free to run away, and the rows pull it both ways
     suspects = [run.point.params, *((verdict.newton_step, verdict.flat) if verdict else ())]
     if not objective.centred:
         suspects = [objective.centred_params(np.asarray(suspect)) for suspect in suspects]

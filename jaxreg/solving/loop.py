@@ -134,13 +134,18 @@ def _after_step(
         stuck = (idle >= _PATIENCE, Status.STALLED)
     stopped = jnp.array(False)
     if limits.stop is not None:
-        grad, step = objective.users_grad(point.grad), objective.users_params(point.params - last.params)
+        grad, step = (
+            objective.users_grad(point.grad),
+            objective.users_params(point.params - last.params),
+        )
         measures = [jnp.linalg.norm(grad), jnp.abs(point.value - last.value), jnp.linalg.norm(step)]
         stopped = jnp.any(jnp.stack(measures) < limits.stop)
     return before._replace(
         point=point,
         previous=last,
-        best=select(finite & (point.value <= before.best.value + before.best.rounding), point, before.best),
+        best=select(
+            finite & (point.value <= before.best.value + before.best.rounding), point, before.best
+        ),
         extent=jnp.maximum(before.extent, jnp.abs(point.params)),
         status=_status(before.status, (~finite, Status.DIVERGED), (stopped, Status.STOPPED), stuck),
         steps=before.steps + 1,

@@ -118,7 +118,9 @@ def minimize_problem(
     rank = None
     if with_rank and dense:
         curvature = run.verdict.curvature if run.verdict else None
-        rank = examine(objective.replace(centred=True), None, curvature).rank(problem.data.X.shape[1])
+        rank = examine(objective.replace(centred=True), None, curvature).rank(
+            problem.data.X.shape[1]
+        )
     return diagnose(problem, run, run.result()), rank
 
 

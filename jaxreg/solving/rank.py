@@ -38,7 +38,9 @@ def examine(
         origin = np.zeros(plain.matrix.columns, plain.l2.dtype)
         if is_clearly_regular(curvature_at(plain, origin), plain):
             return Design()
-        design, bounds = _by_singular_values(curvature_at(plain.replace(precise=True), origin), plain)
+        design, bounds = _by_singular_values(
+            curvature_at(plain.replace(precise=True), origin), plain
+        )
         if rows is objective or design.null_space is None:
             break
         # What is null for a sample need not be null for all the rows.
@@ -62,7 +64,9 @@ def is_clearly_regular(curvature: Curvature, objective: LinearObjective) -> bool
     """Whether the scaled XᵀRX, without the penalty, has no eigenvalue near zero."""
     matrix, scale = np.array(curvature.matrix), np.asarray(curvature.scale)
     shift = np.full_like(scale, 10 * max(weak_curvature(scale), float(curvature.floor)))
-    shift[: len(objective.matrix.centre)] += objective.l2 / scale[: len(objective.matrix.centre)] ** 2
+    shift[: len(objective.matrix.centre)] += (
+        objective.l2 / scale[: len(objective.matrix.centre)] ** 2
+    )
     matrix.flat[:: len(matrix) + 1] -= shift
     factorise = scipy.linalg.get_lapack_funcs("potrf", (matrix,))
     return bool(np.isfinite(matrix).all()) and factorise(matrix.T, overwrite_a=True)[1] == 0
@@ -75,7 +79,11 @@ def _by_singular_values(curvature: Curvature, plain: LinearObjective) -> tuple[D
     eps = np.finfo(scale.dtype).eps
     # A column far from zero was rounded at its full size, before centring made it small.
     centre = np.pad(plain.matrix.centre, (0, plain.matrix.intercept))
-    count = len(plain.rows.targets) if plain.rows.weights is None else np.sum(np.asarray(plain.rows.weights))
+    count = (
+        len(plain.rows.targets)
+        if plain.rows.weights is None
+        else np.sum(np.asarray(plain.rows.weights))
+    )
     varies = np.diagonal(np.asarray(curvature.matrix)) > 0
     stored_rounding = eps * varies * np.abs(centre) * np.sqrt(count) / scale
     bounds = 64 * eps * max(singular[0], 1) + stored_rounding @ np.abs(directions)

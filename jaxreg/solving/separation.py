@@ -23,7 +23,9 @@ def explain_runaway(
 ) -> str | None:
     """A message, if one column or a direction among `suspects` proves that no minimum is finite."""
     ways = np.asarray(_ways_down(objective))
-    counted = ways if objective.rows.weights is None else ways[np.asarray(objective.rows.weights) > 0]
+    counted = (
+        ways if objective.rows.weights is None else ways[np.asarray(objective.rows.weights) > 0]
+    )
     if not counted.any():
         return None
     if objective.matrix.intercept and abs(counted.sum()) == len(counted):
