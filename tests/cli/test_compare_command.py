@@ -1,0 +1,54 @@
+import re
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from typer.testing import CliRunner
+
+from jaxreg.cli.app import app
+from tests.references import LINE_FIT, K, L, Y
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def optimum(output):
+    return float(re.search(r"the optimum, ([-+.\de]+),", output)[1])
+
+
+def test_main_job(cancer, tmp_path):
+    output = run("compare", "--out", tmp_path).stdout
+    X, y = cancer
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
+    z = peer.decision_function(X)
+    minimum = np.sum(np.logaddexp(0, z) - y * z) + 0.5 * np.sum(peer.coef_**2)
+    assert optimum(output) == pytest.approx(minimum, rel=1e-11)
+    assert output.count(" converged ") == 3
+    assert "finite differences" in output
+    assert (tmp_path / "convergence.png").exists()
+
+
+def test_a_file_with_a_numeric_target(tmp_path):
+    np.savetxt(tmp_path / "line.txt", np.column_stack([np.ones(8), K, L]))
+    output = run("compare", tmp_path / "line.txt", "--out", tmp_path).stdout
+    assert "Loss: squared" in output
+    assert "Left out as constant: column 1" in output
+    assert optimum(output) == pytest.approx(0.5 * np.sum((np.polyval(LINE_FIT, K[:, 0]) - L) ** 2))
+    assert (tmp_path / "fit.png").exists()
+
+
+def test_a_file_with_two_labels(tmp_path):
+    np.savetxt(tmp_path / "classes.txt", np.column_stack([K, Y + 1]))
+    output = run("compare", tmp_path / "classes.txt", "--out", tmp_path).stdout
+    assert "Loss: logistic, as there are two labels (1 and 2)" in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["absent.csv"], "absent.csv: No such file"), (["."], "directory"), (["--l2", "-1"], "l2 must")],
+)
+def test_mistakes_get_a_message_and_no_traceback(arguments, cause):
+    result = run("compare", *arguments)
+    assert result.exit_code == 1
+    assert cause in result.stderr

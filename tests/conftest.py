@@ -1,0 +1,58 @@
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import HealthCheck, settings
+from sklearn.datasets import load_breast_cancer
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = os.environ.get("JAXREG_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("JAXREG_DATA does not name the folder of reference data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def raw_cancer():
+    return load_breast_cancer(return_X_y=True)
+
+
+@pytest.fixture(scope="session")
+def cancer(raw_cancer):
+    X, y = raw_cancer
+    return (X - X.mean(axis=0)) / X.std(axis=0), y
+
+
+@pytest.fixture
+def compilations():
+    """A context manager that yields the list of programs that XLA compiles inside it."""
+
+    @contextmanager
+    def watch():
+        compiled = []
+
+        def listen(event, duration, **details):
+            if event.endswith("backend_compile_duration"):
+                compiled.append(details.get("fun_name"))
+
+        jax.monitoring.register_event_duration_secs_listener(listen)
+        try:
+            yield compiled
+        finally:
+            jax.monitoring.unregister_event_duration_listener(listen)
+
+    return watch
