@@ -55,14 +55,21 @@ def best_time(entrant: Entrant, X, y, tol: float | None, minimum: float) -> Timi
 
 def race(entrant: Entrant, X, y, minimum: float, give_up: float) -> Timing | None:
     """The time at the loosest tolerance that closes the gap, or None if that takes too long."""
-    first = time_once(entrant, X, y, _TOLERANCES[0], minimum)
-    for tol in _TOLERANCES:
-        attempt = time_once(entrant, X, y, tol, minimum)
-        if attempt.gap < TARGET_GAP:
-            return best_time(entrant, X, y, tol, minimum)._replace(first_seconds=first.seconds)
-        if attempt.seconds > give_up and time_once(entrant, X, y, tol, minimum).seconds > give_up:
+    first = attempt = time_once(entrant, X, y, _TOLERANCES[0], minimum)
+    failed, index = -1, 0
+    while not attempt.gap < TARGET_GAP:
+        if index == len(_TOLERANCES) - 1 or (index and attempt.seconds > give_up):
+            return None
+        # Each notch shrinks the gap about tenfold, so skip some while it is far off.
+        failed, notches = index, int(np.clip(np.log10(attempt.gap / TARGET_GAP) / 2, 1, 3))
+        index = min(index + notches, len(_TOLERANCES) - 1)
+        attempt = time_once(entrant, X, y, _TOLERANCES[index], minimum)
+    for looser in range(index - 1, failed, -1):
+        if not time_once(entrant, X, y, _TOLERANCES[looser], minimum).gap < TARGET_GAP:
             break
-    return None
+        index = looser
+    best = best_time(entrant, X, y, _TOLERANCES[index], minimum)
+    return best._replace(first_seconds=first.seconds)
 
 
 def scikit_learn(solver: str, package: str = "sklearn") -> Entrant:

@@ -9,6 +9,7 @@ import resource
 import subprocess
 import sys
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -18,7 +19,7 @@ from experiments.report import describe_setup, markdown_table
 
 GROUPS = {"headline": inputs.HEADLINE, "awkward": inputs.AWKWARD, "small": inputs.SMALL}
 # A peer is dropped once it takes this many times as long as the best one so far.
-PATIENCE = 2.5
+PATIENCE = 1.5
 
 
 def logistic(z, y):
@@ -43,6 +44,7 @@ def race_on(case: inputs.Input, seed: int, intelex: str | None) -> dict[str, str
         timings["intelex"] = answer and peers.Timing(*answer)
     fastest = min(filter(None, timings.values())).seconds
 
+    jax.clear_caches()  # so that the first call compiles
     ours = peers.race(jaxreg_fit, X, y, minimum, np.inf)
     default = peers.best_time(jaxreg_fit, X, y, None, minimum)
     error = np.abs(jaxreg_fit(X, y, None) / exact - 1).max()

@@ -45,17 +45,27 @@ def bundled_values() -> list[Value]:
     return [
         Value("x·exp(2y) at (1, 0) along (1, −1)", "-0.7071067812", rate),
         Value("breast cancer, least squares: test R²", "0.7663914412", score),
-        Value("breast cancer, l2=1: minimum", "53.794611230483", jaxreg.fit(logistic, X, y, l2=1).value),
+        Value(
+            "breast cancer, l2=1: minimum",
+            "53.794611230483",
+            jaxreg.fit(logistic, X, y, l2=1).value,
+        ),
     ]
 
 
 def textbook_values(data: Path) -> list[Value]:
     problem = jaxreg.Problem(logistic, *labelled(data / "mlia/testSet.txt"))
-    ascent = jaxreg.minimize(problem, np.ones(3), optimizer=jaxreg.GradientDescent(1e-3), max_steps=500)
+    ascent = jaxreg.minimize(
+        problem, np.ones(3), optimizer=jaxreg.GradientDescent(1e-3), max_steps=500
+    )
     best = jaxreg.minimize(problem, tol=1e-10)
     line = jaxreg.fit(squared, *labelled(data / "mlia/ex0.txt"), intercept=False)
     results = [
-        ("testSet, 500 fixed steps", ascent, ["0.48007329", "-0.61684820", "4.12414349", "18.6222"]),
+        (
+            "testSet, 500 fixed steps",
+            ascent,
+            ["0.48007329", "-0.61684820", "4.12414349", "18.6222"],
+        ),
         ("testSet, minimised", best, ["1.25358296", "-2.00267269", "14.75214744", "9.3157605689"]),
     ]
     return [

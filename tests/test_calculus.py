@@ -23,7 +23,9 @@ def test_direction_is_normalised():
         assert rate == pytest.approx(-math.sqrt(2) / 2, rel=1e-14)
 
 
-@pytest.mark.parametrize(("direction", "rate"), [((1, 1), 2**0.5), ((-1, -1), -(2**0.5)), ((1, -1), 0)])
+@pytest.mark.parametrize(
+    ("direction", "rate"), [((1, 1), 2**0.5), ((-1, -1), -(2**0.5)), ((1, -1), 0)]
+)
 def test_steepest_directions(direction, rate):
     assert directional_derivative(bowl, np.ones(2), direction) == pytest.approx(rate, abs=1e-15)
 

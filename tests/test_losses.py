@@ -13,7 +13,10 @@ def test_logistic_and_its_derivatives_keep_both_tails(y):
     points = [-700, -40, -1, 0, 1e-9, 3, 40, 700]
     with mpmath.workdps(400):
         exact = [
-            [float(mpmath.diff(lambda z: mpmath.log1p(mpmath.exp(z)) - y * z, z, n)) for z in points]
+            [
+                float(mpmath.diff(lambda z: mpmath.log1p(mpmath.exp(z)) - y * z, z, n))
+                for z in points
+            ]
             for n in range(3)
         ]
     derivatives = [losses.logistic, jax.grad(losses.logistic), jax.grad(jax.grad(losses.logistic))]

@@ -39,10 +39,28 @@ def compare(
         typer.Argument(help="A numeric table, label last. By default, the breast-cancer data."),
     ] = None,
     out: Annotated[Path, typer.Option(help="The folder for the report.")] = Path("jaxreg-report"),
-    l2: Annotated[
-        float | None, typer.Option(help="The penalty: by default 1 if logistic, 0 if squared.")
+    optimizer: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Names such as lbfgs,newton, or scipy:METHOD, or file.py:name. May be repeated."
+        ),
     ] = None,
+    problem: Annotated[
+        str | None,
+        typer.Option(help="In place of data: rosenbrock or the like, suite, or file.py:function."),
+    ] = None,
+    x0: Annotated[str | None, typer.Option(help="The start for --problem, such as 1,2.")] = None,
+    loss: Annotated[str | None, typer.Option(help="logistic, squared or file.py:function.")] = None,
+    l2: Annotated[
+        float | None, typer.Option(help="The ridge penalty: by default 1 for two labels, else 0.")
+    ] = None,
+    l1: Annotated[float, typer.Option(help="The lasso penalty.")] = 0.0,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Compare step sizes of gradient descent.")
+    ] = False,
     max_steps: Annotated[int | None, typer.Option(help="Each optimizer's budget.")] = None,
+    repeats: Annotated[int, typer.Option(min=1, help="How often to time each run.")] = 1,
+    seeds: Annotated[int, typer.Option(min=1, help="How many seeds for stochastic methods.")] = 1,
     header: Annotated[
         bool | None, typer.Option(help="Whether the first row names the columns, if unclear.")
     ] = None,
@@ -50,14 +68,38 @@ def compare(
         str | None, typer.Option(help="The decimal mark, '.' or ',', if unclear.")
     ] = None,
 ) -> None:
-    """Compare fixed-step descent, line-search descent and Newton on a regression."""
+    """Compare optimizers: by default fixed-step descent, exact search and Newton."""
     with _errors_as_messages():
-        from jaxreg.cli.comparing import run_comparison
-        from jaxreg.cli.datasets import breast_cancer, from_table
-        from jaxreg.cli.tables import read_table
+        if problem and (file or loss or l1 or l2 is not None):
+            raise ValueError("--problem is a whole problem; it takes no FILE, --loss or penalty.")
+        if x0 and problem in (None, "suite"):
+            raise ValueError("--x0 goes with a single --problem.")
+        from jaxreg.cli import choices, comparing, datasets, tables
 
-        dataset = breast_cancer() if file is None else from_table(read_table(file, header, decimal))
-        run_comparison(dataset, out, l2, max_steps)
+        names = [name.strip() for listed in optimizer or () for name in listed.split(",")]
+        options = {
+            "max_steps": max_steps,
+            "repeats": repeats,
+            "seeds": range(seeds) if seeds > 1 else None,
+        }
+        bench = comparing.Bench(out, names, sweep, options)
+        if problem == "suite":
+            bench.on_suite()
+        elif problem:
+            bench.on_case(choices.case(problem, _numbers("--x0", x0) if x0 else None))
+        elif file:
+            bench.on_data(
+                datasets.from_table(tables.read_table(file, header, decimal)), loss, l2, l1
+            )
+        else:
+            bench.on_data(datasets.breast_cancer(), loss, l2, l1)
+
+
+def _numbers(option: str, text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(f"{option} must be numbers with commas between, not {text!r}.") from None
 
 
 @contextmanager

@@ -1,63 +1,117 @@
-"""`compare`: several optimizers on one problem, from one start, under one clock."""
+"""`compare` and `sweep`: several optimizers on one problem, from one start, under one clock."""
 
 import dataclasses
 import functools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
-from jaxreg.comparison.results import Comparison, TimedResult
+from jaxreg.comparison.contest import Contest, Entrant
+from jaxreg.comparison.results import Comparison, Sweep, TimedResult
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
-from jaxreg.optimizers.descent import Newton
-from jaxreg.solving.convergence import DENSE_SIZE
-from jaxreg.solving.minimize import minimize
+from jaxreg.optimizers.descent import GradientDescent
+from jaxreg.runtime.checks import require_count
 from jaxreg.solving.result import Result
 
-_REFERENCE_TOL = 1e-12
+_MOST_SCORING_STEPS = 200
 
 
 def compare(
     problem: Callable[..., Any] | Problem,
-    optimizers: Mapping[str, Optimizer | None],
+    optimizers: Mapping[str, Entrant],
     *,
-    x0: Any = None,
-    args: tuple[Any, ...] = (),
+    repeats: int = 1,
+    seeds: Sequence[int] | None = None,
     **options: Any,
 ) -> Comparison:
     """Run each named optimizer, and measure it against a separate, tighter solve.
 
-    Takes the options of `minimize`. An optimizer of None is the default method.
+    Args:
+        optimizers: names and optimizers, `SciPy` methods, or None for the default method.
+        repeats: how often to time each run.
+        seeds: run each optimizer that has a `seed` once for each of these.
+        options: those of `minimize`, with `x0` and `args`.
     """
     if not isinstance(optimizers, Mapping) or not optimizers:
         raise TypeError("optimizers must map names to optimizers, as in {'newton': Newton()}.")
-    solve = functools.partial(minimize, problem, args=args)
-    options["history"] = True
-    runs = {
-        name: _timed(functools.partial(solve, x0, optimizer=optimizer, **options))
-        for name, optimizer in optimizers.items()
-    }
-    return Comparison(runs, _reference(solve, list(runs.values())))
+    contest = Contest(problem, **options)
+    return Comparison(contest, _run_all(contest, optimizers, repeats, seeds))
 
 
-def _timed(solve: Callable[..., Result]) -> TimedResult:
-    # The budget is not compiled in, so one step compiles all that the whole run needs.
+def sweep(
+    problem: Callable[..., Any] | Problem,
+    build: Callable[[float], Optimizer],
+    values: Iterable[float],
+    *,
+    setting: str = "step size",
+    repeats: int = 1,
+    seeds: Sequence[int] | None = None,
+    **options: Any,
+) -> Sweep:
+    """Compare `build(value)` for each of `values`, such as `GradientDescent` over step sizes.
+
+    Numbers are not compiled in, so the whole sweep compiles once. Takes the options of `compare`.
+    """
+    numbers = list(dict.fromkeys(map(float, values)))
+    if not numbers:
+        raise ValueError("values is empty: there is nothing to sweep.")
+    names = [f"{number:.4g}" for number in numbers]
+    names = names if len(set(names)) == len(names) else list(map(repr, numbers))
+    optimizers = dict(zip(names, map(build, numbers), strict=True))
+    contest = Contest(problem, **options)
+    return Sweep(contest, _run_all(contest, optimizers, repeats, seeds), setting, numbers)
+
+
+def _run_all(
+    contest: Contest, optimizers: Mapping[str, Entrant], repeats: int, seeds: Sequence[int] | None
+) -> dict[str, list[TimedResult]]:
+    require_count("repeats", repeats, least=1)
+    for seed in () if seeds is None else seeds:
+        require_count("Each of seeds", seed)
+    compile_seconds = {name: _warm_up(contest, entrant) for name, entrant in optimizers.items()}
+    trials: dict[str, list[TimedResult]] = {name: [] for name in optimizers}
+    # Taking turns spreads any drift in the machine's speed evenly over the entrants.
+    for _ in range(repeats):
+        for name, entrant in optimizers.items():
+            for seeded in _with_seeds(entrant, seeds):
+                result = _without_scoring(contest, seeded, contest.run(seeded))
+                timed = functools.partial(TimedResult, compile_seconds=compile_seconds[name])
+                trials[name].append(timed(**vars(result), optimizer=seeded))
+    return trials
+
+
+def _warm_up(contest: Contest, entrant: Entrant) -> float:
+    """Compile the entrant, and return the time that took."""
     began = time.perf_counter()
-    warm_up = solve(max_steps=1)
-    compile_seconds = time.perf_counter() - began - warm_up.check_seconds
-    return TimedResult(**vars(solve()), compile_seconds=compile_seconds)
+    # The budget is not compiled in, so one step does for a named optimizer. The default has stages.
+    result = contest.run(entrant) if entrant is None else contest.run(entrant, max_steps=1)
+    return time.perf_counter() - began - result.check_seconds
 
 
-def _reference(solve: Callable[..., Result], runs: list[TimedResult]) -> Result:
-    """Go on from the lowest point that any run found, until rounding is all that is left."""
-    best = min(runs, key=lambda run: run.value if np.isfinite(run.value) else np.inf)
-    size = sum(map(np.size, jax.tree.leaves(best.params)))
-    optimizer = Newton() if size <= DENSE_SIZE else None
-    # With the history on, an entrant's compiled Newton serves here too.
-    reference = solve(best.params, optimizer=optimizer, tol=_REFERENCE_TOL, history=True)
-    if not reference.converged:
-        reference = solve(reference.params)
-    return dataclasses.replace(reference, history=None)
+def _with_seeds(entrant: Entrant, seeds: Sequence[int] | None) -> list[Entrant]:
+    if (
+        seeds is None
+        or not len(seeds)
+        or not isinstance(entrant, Optimizer)
+        or not hasattr(entrant, "seed")
+    ):
+        return [entrant]
+    return [entrant.replace(seed=int(seed)) for seed in seeds]
+
+
+def _without_scoring(contest: Contest, entrant: Entrant, result: Result) -> Result:
+    """Take off the clock the full evaluations that a stochastic method makes only to be scored."""
+    if not (isinstance(entrant, Optimizer) and entrant.only_scores() and result.steps):
+        return result
+    # A gradient step too small to matter costs one full evaluation and nothing else.
+    idle = GradientDescent(np.finfo(np.float32).tiny)
+    contest.run(idle, max_steps=1)
+    scored = contest.run(idle, max_steps=min(result.steps, _MOST_SCORING_STEPS), stop=None)
+    assert result.history is not None
+    each = scored.seconds / (scored.steps + 1)
+    step_times = np.maximum(np.diff(result.history.seconds, prepend=0) - each, 0)
+    history = result.history._replace(seconds=np.cumsum(step_times))
+    return dataclasses.replace(result, seconds=float(step_times.sum()), history=history)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxreg.solving.result import History
+from jaxreg.solving.result import Result, Status
 
 _MOST_POINTS = 2000
 
@@ -23,32 +23,125 @@ def literal(text: Any) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
-def convergence_figure(histories: Mapping[str, History], optimum: float) -> Figure:
-    figure, (by_steps, by_passes, by_time) = new_figure(3, width=4.3, sharey=True)
-    gaps = {name: history.value - optimum for name, history in histories.items()}
-    first_gap = max((gap[0] for gap in gaps.values() if 0 < gap[0] < np.inf), default=1.0)
-    floor = (
-        max(np.finfo(float).eps * abs(optimum), 1e-24 * first_gap) if np.isfinite(optimum) else 1
-    )
-    for name, history in histories.items():
-        gap = np.clip(gaps[name], floor, 1e6 * first_gap)
-        steps = np.arange(len(gap))
-        shown = np.unique(np.geomspace(1, len(gap), _MOST_POINTS).round().astype(int)) - 1
-        style = {"label": literal(name), "marker": "." if len(gap) < 40 else None}
-        for axes, cost in (
-            (by_steps, steps),
-            (by_passes, history.passes),
-            (by_time, history.seconds),
-        ):
-            axes.plot(cost[shown], gap[shown], **style)
+def convergence_figure(
+    typical: Mapping[str, Result], trials: Mapping[str, Sequence[Result]], optimum: float
+) -> Figure:
+    """Each optimizer's typical run in full colour, and its others faintly, to show their spread."""
+    figure, panels = new_figure(3, width=4.3, sharey=True)
+    low, high = _gap_range(list(typical.values()), optimum)
+    for index, (name, runs) in enumerate(trials.items()):
+        for run in runs:
+            assert run.history is not None
+            gap = np.clip(np.nan_to_num(run.history.value - optimum, nan=high), low, high)
+            shown = np.unique(np.geomspace(1, len(gap), _MOST_POINTS).round().astype(int)) - 1
+            diverged = run.status == Status.DIVERGED
+            style = _line_style(index) | {"alpha": 0.2}
+            if run is typical[name]:
+                label = literal(name) + " (diverged)" * diverged
+                style |= {"alpha": 1, "label": label, "marker": "." if len(gap) < 40 else None}
+            costs = np.arange(len(gap)), run.history.passes, run.history.seconds
+            for axes, cost in zip(panels, costs, strict=True):
+                axes.plot(cost[shown], gap[shown], **style)
+                if diverged:
+                    axes.plot(cost[-1], gap[-1], "x", color=style["color"], markersize=9)
+    by_steps, by_passes, by_time = panels
     by_steps.set_xscale("symlog", linthresh=1, linscale=0.3)
     by_steps.set(xlabel="steps", yscale="log", ylabel="gap to the optimum", xlim=(0, None))
     by_passes.set(xlabel="passes over the data", xscale="log")
     by_time.set(xlabel="seconds", xscale="log")
-    for axes in figure.axes:
+    return finished(figure)
+
+
+def paths_figure(
+    paths: Mapping[str, np.ndarray], optimum: np.ndarray, values: Callable[[np.ndarray], np.ndarray]
+) -> Figure:
+    figure, axes = new_figure(width=7.5)
+    # The view holds the start, the optimum and the iterates near them, but not a run's divergence.
+    points = np.concatenate([*paths.values(), optimum[None]])
+    reach = 3 * np.abs(points[0] - optimum).max() or 1
+    near = points[np.abs(points - optimum).max(axis=1) <= reach]
+    margin = 0.15 * np.where(np.ptp(near, axis=0) > 0, np.ptp(near, axis=0), reach)
+    low, high = near.min(axis=0) - margin, near.max(axis=0) + margin
+    grid = np.meshgrid(*np.linspace(low, high, 80).T)
+    heights = np.ma.masked_invalid(values(np.column_stack([part.ravel() for part in grid])))
+    if heights.count():
+        levels = np.unique(np.quantile(heights.compressed(), np.linspace(0.04, 0.98, 16) ** 2))
+        axes.contour(*grid, heights.reshape(grid[0].shape), levels, colors="0.75", linewidths=0.8)
+    for index, (name, path) in enumerate(paths.items()):
+        path = np.clip(path[: 10 * _MOST_POINTS], optimum - 100 * reach, optimum + 100 * reach)
+        axes.plot(
+            *path.T,
+            marker=".",
+            markersize=4,
+            linewidth=1,
+            label=literal(name),
+            **_line_style(index),
+        )
+    axes.plot(*optimum, "k*", markersize=11, label="optimum")
+    axes.set(
+        xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="parameter 1", ylabel="parameter 2"
+    )
+    return finished(figure, grid=False)
+
+
+def sweep_figure(
+    label: str, settings: Sequence[float], runs: Sequence[Result], optimum: float
+) -> Figure:
+    figure, (gaps, passes) = new_figure(2, width=5.5, sharex=True)
+    low, high = _gap_range(runs, optimum)
+    for status in sorted({run.status for run in runs}):
+        x, chosen = zip(
+            *((s, r) for s, r in zip(settings, runs, strict=True) if r.status == status),
+            strict=True,
+        )
+        marker = "x" if status == Status.DIVERGED else "o"
+        style: Any = {"color": f"C{[2, 0, 4, 5, 6, 3, 7, 8][status]}", "marker": marker, "s": 22}
+        gaps.scatter(
+            x,
+            np.clip([run.value - optimum for run in chosen], low, high),
+            label=status.label,
+            **style,
+        )
+        passes.scatter(x, [run.passes for run in chosen], **style)
+    scale = "log" if min(settings) > 0 and max(settings) > 20 * min(settings) else "linear"
+    gaps.set(xlabel=literal(label), xscale=scale, ylabel="gap of the best point", yscale="log")
+    passes.set(xlabel=literal(label), ylabel="passes over the data", yscale="log")
+    return finished(figure)
+
+
+def profile_figure(ratios_by_cost: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
+    figure, _ = new_figure(len(ratios_by_cost), width=5.5, sharey=True)
+    for axes, (cost, ratios) in zip(figure.axes, ratios_by_cost.items(), strict=True):
+        everyone = np.concatenate(list(ratios.values()))
+        end = 2 * everyone[np.isfinite(everyone)].max(initial=1)
+        for index, (name, own) in enumerate(ratios.items()):
+            factors = np.unique([1, *own[np.isfinite(own)], end])
+            shares = [np.mean(own <= factor) for factor in factors]
+            axes.step(factors, shares, where="post", label=literal(name), **_line_style(index))
+        axes.set(
+            xscale="log", xlim=(1, end), ylim=(0, 1.02), xlabel=f"multiple of the fewest {cost}"
+        )
+    figure.axes[0].set_ylabel("share of problems solved")
+    return finished(figure)
+
+
+def finished(figure: Figure, grid: bool = True) -> Figure:
+    """Add grids, and one legend from the first panel."""
+    for axes in figure.axes if grid else ():
         axes.grid(alpha=0.3)
-    figure.legend(*by_steps.get_legend_handles_labels(), loc="outside right upper")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
     return figure
+
+
+def _line_style(index: int) -> dict[str, Any]:
+    return {"color": f"C{index % 10}", "linestyle": ("-", "--", ":")[index // 10 % 3]}
+
+
+def _gap_range(runs: Sequence[Result], optimum: float) -> tuple[float, float]:
+    """The gaps worth drawing: from rounding up to far above the start."""
+    starts = [run.history.value[0] - optimum for run in runs if run.history is not None]
+    first = max((gap for gap in starts if 0 < gap < np.inf), default=1.0)
+    return float(np.fmax(np.finfo(float).eps * abs(optimum), 1e-24 * first)), 1e6 * first
 
 
 def draw_fit(

@@ -1,104 +1,199 @@
-"""The outcome of a comparison: a table, plots and files."""
+"""The outcome of a comparison: tables, plots and files."""
 
-import csv
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxreg.runtime.files import replacing
-from jaxreg.solving.result import Result
+from jaxreg.comparison.contest import Contest, Entrant
+from jaxreg.comparison.report import Column, Report, as_text_table
+from jaxreg.solving.result import History, Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+#: The shares of the starting gap whose times are reported.
+ACCURACIES = (1e-3, 1e-6, 1e-9)
+
+_COLUMNS = [
+    Column("optimizer", "optimizer"),
+    Column("status", "status"),
+    Column("steps", "steps", "{:,.0f}"),
+    Column("passes", "passes", "{:,.0f}"),
+    Column("compile_seconds", "compile time", "{:.2f} s"),
+    Column("run_seconds", "run time", "{:.3g} s"),
+    Column("gap", "gap", "{:.1e}"),
+]
+_SPREAD = [Column("spread_seconds", "spread", "{:.2g} s")]
+_TIMES = [Column(f"seconds_to_{a:.0e}", f"time to {a:.0e}", "{:.3g} s") for a in ACCURACIES]
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class TimedResult(Result):
-    """A `Result` whose `seconds` are free of compilation."""
+    """A `Result` with a history, whose `seconds` are free of compiling and scoring."""
 
+    history: History = dataclasses.field(repr=False)
+    optimizer: Entrant
     #: Near zero if this optimizer had already been compiled for such a problem.
     compile_seconds: float
 
+    def cost_to_reach(self, value: float, cost: str = "seconds") -> float:
+        """The "seconds", "passes" or "steps" spent to get down to `value`; infinite if never."""
+        if cost not in ("seconds", "passes", "steps"):
+            raise ValueError(f"cost must be 'seconds', 'passes' or 'steps', not {cost!r}.")
+        reached = np.flatnonzero(self.history.value <= value)
+        if not len(reached):
+            return np.inf
+        return float(reached[0] if cost == "steps" else getattr(self.history, cost)[reached[0]])
+
+    def record(self) -> dict[str, Any]:
+        facts = ("steps", "passes", "seconds", "compile_seconds", "check_passes", "check_seconds")
+        return {
+            "settings": "default" if self.optimizer is None else repr(self.optimizer),
+            "seed": getattr(self.optimizer, "seed", None),
+            "status": self.status.label,
+            "value": self.value,
+            **{name: getattr(self, name) for name in facts},
+            "message": self.message,
+        }
+
 
 class Comparison(Mapping[str, TimedResult]):
-    """Maps each optimizer's name to its run. `reference` is the tighter solve."""
+    """Maps each optimizer's name to its run of median time. `trials` holds all of its runs."""
 
-    def __init__(self, runs: dict[str, TimedResult], reference: Result) -> None:
-        self._runs = runs
-        self.reference = reference
+    def __init__(self, contest: Contest, trials: dict[str, list[TimedResult]]) -> None:
+        self._contest = contest
+        self.trials = trials
 
     def __getitem__(self, name: str) -> TimedResult:
-        return self._runs[name]
+        by_time = sorted(self.trials[name], key=lambda run: run.seconds)
+        return by_time[(len(by_time) - 1) // 2]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._runs)
+        return iter(self.trials)
 
     def __len__(self) -> int:
-        return len(self._runs)
+        return len(self.trials)
+
+    @functools.cached_property
+    def reference(self) -> Result:
+        """The tighter solve that gaps are measured from."""
+        return self._contest.reference([run for runs in self.trials.values() for run in runs])
 
     def gap(self, value: Any) -> Any:
         """How far a value is above the optimum. Below it is rounding, and counts as 0."""
         return np.maximum(value - self.reference.value, 0)
 
+    def cost_to(self, accuracy: float, cost: str = "seconds") -> dict[str, float]:
+        """Each optimizer's median cost to cut the starting gap to the share `accuracy` of it."""
+        start = max(runs[0].history.value[0] for runs in self.trials.values())
+        target = self.reference.value + accuracy * self.gap(start)
+        return {
+            name: float(np.median([run.cost_to_reach(target, cost) for run in runs]))
+            for name, runs in self.trials.items()
+        }
+
     def rows(self) -> list[dict[str, Any]]:
-        """The table, as one record for each optimizer."""
+        """One record for each optimizer: medians over its runs, and the range of their times."""
+        times = {c.key: self.cost_to(a) for c, a in zip(_TIMES, ACCURACIES, strict=True)}
         return [
             {
                 "optimizer": name,
-                "status": run.status.label,
-                "steps": run.steps,
-                "passes": run.passes,
-                "compile_seconds": run.compile_seconds,
-                "run_seconds": run.seconds,
-                "gap": float(self.gap(run.value)),
+                "status": " / ".join(sorted({run.status.label for run in runs})),
+                "steps": float(np.median([run.steps for run in runs])),
+                "passes": float(np.median([run.passes for run in runs])),
+                "compile_seconds": runs[0].compile_seconds,
+                "run_seconds": float(np.median([run.seconds for run in runs])),
+                "spread_seconds": float(np.ptp([run.seconds for run in runs])),
+                "gap": float(np.median([self.gap(run.value) for run in runs])),
+                **{key: by_name[name] for key, by_name in times.items()},
             }
-            for name, run in self.items()
+            for name, runs in self.trials.items()
         ]
 
     def __repr__(self) -> str:
-        formats = ["{}", "{}", "{:,}", "{:,.0f}", "{:.2f} s", "{:.3g} s", "{:.1e}"]
-        cells = [["optimizer", "status", "steps", "passes", "compile time", "run time", "gap"]]
-        cells += [list(map(str.format, formats, row.values())) for row in self.rows()]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        justify = [str.ljust] * 2 + [str.rjust] * 5
-        lines = ["  ".join(map(lambda j, c, w: j(c, w), justify, row, widths)) for row in cells]
-        if self.reference.converged:
-            note = f"The gap is to the optimum, {self.reference.value:.12g}, from a tighter solve."
-        else:
-            note = (
-                f"The gap is to the lowest value found, {self.reference.value:.12g}, which is no "
-                f"proven optimum. {self.reference.message}"
-            )
-        return "\n".join([*lines, note])
+        return f"{as_text_table(self._columns(), self.rows())}\n{self._note()}"
 
     def plot(self) -> "Figure":
         """The gap against steps, passes over the data and time."""
         from jaxreg.comparison.plots import convergence_figure  # matplotlib is slow to import
 
-        histories = {name: run.history for name, run in self.items() if run.history is not None}
-        return convergence_figure(histories, self.reference.value)
+        return convergence_figure(self, self.trials, self.reference.value)
 
-    def save(self, folder: str | Path) -> list[Path]:
-        """Write the table and the plot into `folder`, and return their paths."""
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        table, plot = folder / "summary.csv", folder / "convergence.png"
-        write_csv(table, self.rows())
-        with replacing(plot) as scratch:
-            self.plot().savefig(scratch)
-        return [table, plot]
+    def plot_paths(self) -> "Figure":
+        """The iterates over the objective's contours, for a problem of two parameters."""
+        from jaxreg.comparison.plots import paths_figure
+
+        contest = self._contest
+        if len(contest.task.start) != 2:
+            raise ValueError(f"Paths can be drawn for 2 parameters, not {len(contest.task.start)}.")
+        paths = {
+            name: contest.flat(run.history.params, (run.steps + 1,)) for name, run in self.items()
+        }
+        return paths_figure(paths, contest.flat(self.reference.params), contest.values)
+
+    def figures(self) -> dict[str, "Figure"]:
+        paths = {"paths": self.plot_paths()} if len(self._contest.task.start) == 2 else {}
+        return {"convergence": self.plot(), **paths}
+
+    def records(self) -> Iterator[tuple[dict[str, Any], History]]:
+        """Every run's facts and history."""
+        for name, runs in self.trials.items():
+            for number, run in enumerate(runs):
+                yield {"optimizer": name, "trial": number, **run.record()}, run.history
+
+    def save(
+        self, folder: str | Path, extra_figures: Mapping[str, "Figure"] | None = None
+    ) -> list[Path]:
+        """Write CSV and JSON of every run, the plots and an HTML report; return their paths."""
+        figures = {**self.figures(), **(extra_figures or {})}
+        request = self._contest.request
+        terms = {
+            "tol": request.tol,
+            "max_steps": request.max_steps,
+            "optimum": self.reference.value,
+        }
+        columns = self._columns() + _TIMES
+        note = f"{self._note()} Times are to a share of the starting gap, without compiling or scoring."
+        return Report(columns, self.rows(), note, list(self.records()), figures, terms).save(folder)
+
+    def _columns(self) -> list[Column]:
+        repeated = any(len(runs) > 1 for runs in self.trials.values())
+        return _COLUMNS[:-1] + _SPREAD * repeated + _COLUMNS[-1:]
+
+    def _note(self) -> str:
+        if self.reference.converged:
+            return f"The gap is to the optimum, {self.reference.value:.12g}, from a tighter solve."
+        return (
+            f"The gap is to the lowest value found, {self.reference.value:.12g}, which is no proven "
+            f"optimum. {self.reference.message}"
+        )
 
 
-def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
-    def as_text(cell: Any) -> Any:
-        """A spreadsheet would run text that starts like a formula."""
-        risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if risky else cell
+class Sweep(Comparison):
+    """A comparison of one optimizer over `settings`, the values of one of its settings."""
 
-    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(rows[0])
-        writer.writerows(map(as_text, row.values()) for row in rows)
+    def __init__(
+        self,
+        contest: Contest,
+        trials: dict[str, list[TimedResult]],
+        label: str,
+        settings: list[float],
+    ) -> None:
+        super().__init__(contest, trials)
+        self.label, self.settings = label, settings
+
+    def plot(self) -> "Figure":
+        """The final gap and the passes spent, against the setting."""
+        from jaxreg.comparison.plots import sweep_figure
+
+        return sweep_figure(self.label, self.settings, list(self.values()), self.reference.value)
+
+    def figures(self) -> dict[str, "Figure"]:
+        return {"sweep": self.plot()}
+
+    def _columns(self) -> list[Column]:
+        return [Column("optimizer", self.label), *super()._columns()[1:]]

@@ -84,6 +84,10 @@ class DesignMatrix(Struct):
         """
         raise NotImplementedError
 
+    def take(self, indices: jax.Array) -> jax.Array:
+        """The rows at `indices`, not centred."""
+        raise NotImplementedError
+
     def total(
         self,
         visit: Callable[[Block, Any], Any],

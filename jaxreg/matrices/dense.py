@@ -34,6 +34,9 @@ class SmallMatrix(DesignMatrix):
     def rows(self) -> int:
         return len(self.features)
 
+    def take(self, indices: jax.Array) -> jax.Array:
+        return self.features[indices]
+
     def scan(
         self,
         visit: Callable[[Block, Any], tuple[Any, Any]],
@@ -57,9 +60,16 @@ class BlockedMatrix(DesignMatrix):
     def rows(self) -> int:
         return len(self.ends) + self.blocks * self.block_rows
 
-    def read(self, start: jax.Array) -> jax.Array:
-        """The block that begins at row `start`, as stored."""
+    def read(self, start: jax.Array, count: int) -> jax.Array:
+        """Rows from `start` on, as stored. They must lie between the ends."""
         raise NotImplementedError
+
+    def take(self, indices: jax.Array) -> jax.Array:
+        between = self.blocks * self.block_rows
+        inner = jnp.clip(indices, self.first_row, self.first_row + between - 1)
+        shared = jax.vmap(lambda row: self.read(row, 1)[0])(inner)
+        ends = self.ends[jnp.where(indices > inner, indices - between, indices)]
+        return jnp.where((indices == inner)[:, None], shared, ends).astype(self.centre.dtype)
 
     def scan(
         self,
@@ -86,7 +96,7 @@ class BlockedMatrix(DesignMatrix):
             rows = jax.tree.map(
                 lambda c: lax.dynamic_slice_in_dim(c, start, self.block_rows), per_row
             )
-            summary, results = visit_stored(self.read(start), rows)
+            summary, results = visit_stored(self.read(start, self.block_rows), rows)
             return jax.tree.map(combine, carry[0], summary), jax.tree.map(
                 lambda all_rows, new: lax.dynamic_update_slice_in_dim(all_rows, new, start, 0),
                 carry[1],
@@ -98,22 +108,18 @@ class BlockedMatrix(DesignMatrix):
 
 
 class RowMajorMatrix(BlockedMatrix):
-    def read(self, start: jax.Array) -> jax.Array:
+    def read(self, start: jax.Array, count: int) -> jax.Array:
         width = len(self.centre)
         begin = start * width - self.skipped
-        return lax.dynamic_slice_in_dim(self.shared, begin, self.block_rows * width).reshape(
-            -1, width
-        )
+        return lax.dynamic_slice_in_dim(self.shared, begin, count * width).reshape(count, width)
 
 
 class ColumnMajorMatrix(BlockedMatrix):
     last_column: jax.Array  # the shift to a boundary leaves this one incomplete in `shared`
 
-    def read(self, start: jax.Array) -> jax.Array:
-        others = lax.dynamic_slice_in_dim(
-            self.shared, start - self.skipped, self.block_rows, axis=1
-        )
-        last = lax.dynamic_slice_in_dim(self.last_column, start, self.block_rows)
+    def read(self, start: jax.Array, count: int) -> jax.Array:
+        others = lax.dynamic_slice_in_dim(self.shared, start - self.skipped, count, axis=1)
+        last = lax.dynamic_slice_in_dim(self.last_column, start, count)
         return jnp.concatenate([others, last[None]]).T
 
 

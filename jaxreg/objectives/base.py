@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.point import Line, Point
@@ -11,6 +12,12 @@ from jaxreg.runtime.struct import Struct
 
 #: The most parameters for which a Hessian is formed: 800 MB, with several copies while factorising.
 MAX_HESSIAN_SIZE = 10_000
+#: Above this many parameters, Hessian-vector products are used in place of the Hessian by default.
+DENSE_SIZE = 1024
+
+# Each column of the Hessian holds a copy of the function's intermediate results.
+_COLUMNS_AT_ONCE = 64
+_NEEDS_ROWS = "{} need a Problem, whose rows and model are known; a plain function has none."
 
 
 class Costs(NamedTuple):
@@ -21,7 +28,7 @@ class Costs(NamedTuple):
 
 
 class Objective(Struct):
-    """A smooth function of one flat vector."""
+    """A function of one flat vector. It is smooth, but for any `l1` penalty and bounds."""
 
     def at(self, params: jax.Array) -> Point:
         """The value and gradient at `params`."""
@@ -32,7 +39,15 @@ class Objective(Struct):
         raise NotImplementedError
 
     def hessian(self, params: jax.Array) -> jax.Array:
-        raise NotImplementedError
+        require_hessian_fits(len(params))
+        basis = jnp.eye(len(params), dtype=params.dtype)
+        batches = -(-len(params) // _COLUMNS_AT_ONCE)
+        # Equal batches, padded with zeros, compile the function once.
+        basis = jnp.pad(basis, ((0, -len(params) % batches), (0, 0)))
+        products = jax.vmap(lambda column: self.hvp(params, column))
+        columns = lax.map(products, basis.reshape(batches, -1, len(params)))
+        hessian = columns.reshape(-1, len(params))[: len(params)]
+        return 0.5 * (hessian + hessian.T)
 
     def curvature(self, params: jax.Array) -> Curvature:
         """The Hessian, factorised."""
@@ -41,6 +56,32 @@ class Objective(Struct):
     def line(self, point: Point, direction: jax.Array) -> Line:
         """The ray from `point`, prepared for trying many step lengths."""
         return Line(self.uncounted().at, point, direction)
+
+    def gauss_newton_root(self, params: jax.Array) -> jax.Array:
+        """A matrix T for which TᵀT is JᵀRJ plus the penalty's curvature."""
+        raise TypeError(_NEEDS_ROWS.format("Gauss–Newton and Levenberg–Marquardt"))
+
+    def row_count(self) -> int:
+        raise TypeError(_NEEDS_ROWS.format("Minibatches"))
+
+    def minibatch(self, indices: jax.Array) -> "Objective":
+        """An unbiased estimate of this objective from the rows at `indices`."""
+        raise TypeError(_NEEDS_ROWS.format("Minibatches"))
+
+    def proximal_map(self, params: jax.Array, rate: jax.Array) -> jax.Array:
+        """The allowed x that minimises ‖x − params‖²/2·rate plus the `l1` penalty."""
+        return params
+
+    def l1_change(self, before: jax.Array, after: jax.Array) -> Any:
+        return 0
+
+    def steepest_slope(self, point: Point) -> jax.Array:
+        """What vanishes at a minimum: the gradient or, if there are kinks, the least subgradient."""
+        return point.grad
+
+    def face(self, point: Point) -> "Objective":
+        """A smooth objective that has a minimum at `point` if, and only if, this one does."""
+        return self
 
     def costs(self, size: int) -> Costs:
         return Costs(hvp=2, hessian=2 * size)

@@ -38,6 +38,10 @@ class Counted:
         self.charge(self._objective.costs(len(params)).hessian)
         return self._objective.hessian(params)
 
+    def gauss_newton_root(self, params: jax.Array) -> jax.Array:
+        self.charge(1)
+        return self._objective.gauss_newton_root(params)
+
     def curvature(self, params: jax.Array) -> Curvature:
         self.charge(self._objective.costs(len(params)).hessian)
         return self._objective.curvature(params)

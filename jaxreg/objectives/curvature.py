@@ -70,6 +70,34 @@ class Curvature(NamedTuple):
         ones = jnp.ones_like(scale)
         return cls(scale, root.T @ root, directions.T, singular_values**2, floor, ones)
 
+    def restricted(self, free: jax.Array) -> "Curvature":
+        """The curvature with all but the `free` parameters held fixed."""
+        kept = jnp.where(
+            free & free[:, None], self.matrix, jnp.eye(len(free), dtype=self.scale.dtype)
+        )
+        inner = Curvature.of_matrix(kept)
+        return inner._replace(
+            scale=self.scale * inner.scale,
+            directions=inner.directions * free[:, None],
+            reach=self.reach,
+            pivot=self.pivot,
+        )
+
+    def convex_hessian(self) -> jax.Array:
+        """The Hessian, before any `pivot`, with enough added to its diagonal to make it definite."""
+        shift = 2 * jnp.maximum(-self.values.min(), 0) + 8 * self.floor
+        return (
+            (self.matrix + shift * jnp.eye(len(self.scale), dtype=shift.dtype))
+            * self.scale
+            * self.scale[:, None]
+        )
+
+    def centred_gradient(self, grad: jax.Array) -> jax.Array:
+        return grad if self.pivot is None else grad - self.pivot * grad[-1]
+
+    def uncentred(self, step: jax.Array) -> jax.Array:
+        return step if self.pivot is None else add_to_last(step, -self.pivot @ step)
+
     def solve(self, vector: jax.Array) -> jax.Array:
         """|H|⁻¹ times a gradient-like vector."""
         return self._combine(self._components(vector) / self._magnitudes())
@@ -124,16 +152,13 @@ class Curvature(NamedTuple):
         return params * self.scale
 
     def _scaled_gradient(self, grad: jax.Array) -> jax.Array:
-        if self.pivot is not None:
-            grad = grad - self.pivot * grad[-1]
-        return grad / self.scale
+        return self.centred_gradient(grad) / self.scale
 
     def _components(self, grad: jax.Array) -> jax.Array:
         return self._scaled_gradient(grad) @ self.directions
 
     def _combine(self, amounts: jax.Array) -> jax.Array:
-        step = self.directions @ amounts / self.scale
-        return step if self.pivot is None else add_to_last(step, -self.pivot @ step)
+        return self.uncentred(self.directions @ amounts / self.scale)
 
 
 def summation_terms(point: Point, scale: jax.Array, reach: jax.Array | float) -> jax.Array:

@@ -19,8 +19,10 @@ class Data(NamedTuple):
     columns: tuple[Any, ...] | None
 
     @classmethod
-    def checked(cls, loss: Loss, X: Any, y: Any, weights: Any, offset: Any) -> "Data":
-        features = feature_array(X)
+    def checked(
+        cls, loss: Loss, X: Any, y: Any, weights: Any, offset: Any, scalar_rows: bool
+    ) -> "Data":
+        features = feature_array(X, scalar_rows)
         rows = len(features)
         if not rows:
             raise ValueError("X is empty: it has no rows.")
@@ -34,8 +36,11 @@ class Data(NamedTuple):
         return any(map(is_traced, self))
 
 
-def feature_array(X: Any) -> Any:
+def feature_array(X: Any, scalar_rows: bool = False) -> Any:
+    """X as a matrix. With `scalar_rows`, a vector counts as one column."""
     features = real_array("X", X)
+    if scalar_rows and features.ndim == 1:
+        return features[:, None]
     if features.ndim != 2:
         hint = "; for one feature, pass X.reshape(-1, 1)" if features.ndim == 1 else ""
         raise ValueError(f"X must have shape (rows, columns), not {features.shape}{hint}.")

@@ -7,17 +7,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from jaxreg.objectives.base import Objective, require_hessian_fits
+from jaxreg.objectives.base import Objective
 from jaxreg.objectives.point import Point
 from jaxreg.runtime.checks import scalar_result
 from jaxreg.runtime.flat import Layout
 from jaxreg.runtime.pinning import Pinned
 from jaxreg.runtime.precision import as_floats, epsilon, is_traced
-
-# Each column of the Hessian holds a copy of the function's intermediate results.
-_COLUMNS_AT_ONCE = 64
 
 
 class FunctionObjective(Objective):
@@ -51,17 +47,6 @@ class FunctionObjective(Objective):
 
     def hvp(self, params: jax.Array, vector: jax.Array) -> jax.Array:
         return jax.jvp(jax.grad(self.value), (params,), (vector,))[1]
-
-    def hessian(self, params: jax.Array) -> jax.Array:
-        require_hessian_fits(len(params))
-        basis = jnp.eye(len(params), dtype=params.dtype)
-        batches = -(-len(params) // _COLUMNS_AT_ONCE)
-        # Equal batches, padded with zeros, compile the function once.
-        basis = jnp.pad(basis, ((0, -len(params) % batches), (0, 0)))
-        products = jax.vmap(lambda column: self.hvp(params, column))
-        columns = lax.map(products, basis.reshape(batches, -1, len(params)))
-        hessian = columns.reshape(-1, len(params))[: len(params)]
-        return 0.5 * (hessian + hessian.T)
 
 
 @dataclasses.dataclass(frozen=True)

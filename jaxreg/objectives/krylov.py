@@ -12,6 +12,7 @@ from jaxreg.runtime.precision import epsilon
 Product = Callable[[jax.Array], jax.Array]
 
 SCALING_PRODUCTS = 8
+_SADDLE_PRODUCTS = 50
 
 
 class Krylov(NamedTuple):
@@ -25,6 +26,11 @@ class Krylov(NamedTuple):
     #: The next move would leave the radius, or has no positive curvature to end it.
     blocked: jax.Array
     products: jax.Array
+    #: The largest curvature met, against which a negative one is told from rounding.
+    sharpest: jax.Array
+
+    def curves_downward(self) -> jax.Array:
+        return self.curvature < -(epsilon(self.step) ** 0.5) * self.sharpest
 
 
 def conjugate_gradients(
@@ -44,24 +50,44 @@ def conjugate_gradients(
         residual = state.residual - squared / bend * image
         direction = residual + (residual @ residual) / squared * state.direction
         blocked = ~((bend > 0) & (jnp.linalg.norm(step) < radius))
+        curvature = bend / (state.direction @ state.direction)
         return Krylov(
             jnp.where(blocked, state.step, step),
             jnp.where(blocked, state.residual, residual),
             jnp.where(blocked, state.direction, direction),
-            bend / (state.direction @ state.direction),
+            curvature,
             blocked,
             state.products + 1,
+            jnp.maximum(state.sharpest, curvature),
         )
 
-    one = jnp.ones((), grad.dtype)
-    start = Krylov(jnp.zeros_like(grad), -grad, -grad, one, jnp.array(False), jnp.int32(0))
+    zero = jnp.zeros((), grad.dtype)
+    start = Krylov(jnp.zeros_like(grad), -grad, -grad, zero, jnp.array(False), jnp.int32(0), zero)
     return lax.while_loop(unfinished, iterate, start)
+
+
+def downward_direction(product: Product, like: jax.Array, wanted: Any) -> tuple[jax.Array, Any]:
+    """If `wanted`, look for a unit direction of negative curvature. Returns it or 0, and the cost.
+
+    The gradient may have no part in such a direction, so the search starts from another vector.
+    """
+    budget = jnp.where(wanted, _SADDLE_PRODUCTS, 0)
+    search = conjugate_gradients(product, scattered(like), epsilon(like) ** 0.5, budget)
+    unit = search.direction / jnp.linalg.norm(search.direction)
+    return jnp.where(search.curves_downward(), unit, 0), search.products
+
+
+def to_boundary(start: jax.Array, direction: jax.Array, radius: jax.Array) -> jax.Array:
+    """The point where the ray from `start` leaves the ball."""
+    unit = direction / jnp.linalg.norm(direction)
+    along = start @ unit
+    return start + (jnp.sqrt(along**2 + radius**2 - start @ start) - along) * unit
 
 
 def estimate_scale(product: Product, like: jax.Array) -> jax.Array:
     """Units for the parameters in which the Hessian's rows have similar norms; 0 for a zero row.
 
-    Each round measures the rows' norms with one vector of signs and takes out part of the imbalance.
+    Each round measures the rows with one vector of signs, and takes out part of the imbalance.
     """
 
     def refine(index: jax.Array, scale: jax.Array) -> jax.Array:
@@ -81,8 +107,3 @@ def scattered(like: jax.Array, seed: Any = 0) -> jax.Array:
         state *= jnp.uint32(multiplier)
         state ^= state >> 15
     return ((state >> 9).astype(like.dtype) + 0.5) / 2**22 - 1
-
-
-def curves_downward(krylov: Krylov) -> jax.Array:
-    """Whether a run on a well-scaled Hessian met curvature that is negative beyond rounding."""
-    return krylov.curvature < -(epsilon(krylov.step) ** 0.5)

@@ -5,52 +5,21 @@ gradient is Xᵀr and the Hessian is XᵀRX, whatever the loss.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
-from jaxreg.matrices.base import Block, DesignMatrix, from_upper
-from jaxreg.objectives.base import Costs, Objective, require_hessian_fits
+from jaxreg.matrices.base import Block, from_upper
+from jaxreg.objectives.base import Costs, require_hessian_fits
 from jaxreg.objectives.curvature import Curvature, add_to_last
 from jaxreg.objectives.point import Line, Point, Trial
-from jaxreg.runtime.checks import scalar_result
-from jaxreg.runtime.precision import epsilon
+from jaxreg.objectives.rowwise import RowObjective, Rows
 
 _COARSE_FLOOR = 1e-5
 
 
-class Rows(NamedTuple):
-    """What each row holds besides its features."""
-
-    targets: jax.Array
-    weights: jax.Array | None = None
-    offsets: jax.Array | None = None
-
-    def weigh(self, per_row: jax.Array) -> jax.Array:
-        """Times the weights. A row of zero weight gives zero even if its loss overflows."""
-        if self.weights is None:
-            return per_row
-        return jnp.where(self.weights == 0, 0, self.weights * per_row)
-
-    def unweigh(self, per_row: jax.Array) -> jax.Array:
-        if self.weights is None:
-            return per_row
-        return per_row / jnp.where(self.weights == 0, 1, self.weights)
-
-    def shift(self, z: jax.Array) -> jax.Array:
-        return z if self.offsets is None else z + self.offsets
-
-    def count(self) -> Any:
-        return len(self.targets) if self.weights is None else self.weights.sum()
-
-
-class LinearObjective(Objective):
-    loss: Callable[[Any, Any], Any]
-    matrix: DesignMatrix
-    rows: Rows
-    l2: jax.Array
+class LinearObjective(RowObjective):
     #: Whether the intercept is that of the centred columns, which no timestamp can swamp.
     centred: bool = False
     #: Whether curvature comes from a QR factorisation of √R·X, in place of XᵀRX.
@@ -62,46 +31,36 @@ class LinearObjective(Objective):
     #: The curvature everywhere, if the loss is quadratic and it has been computed.
     constant_curvature: Curvature | None = None
 
-    def at(self, params: jax.Array) -> Point:
-        inner = self._inner(params)
+    def predict(self, block: Block, params: jax.Array) -> tuple[jax.Array, Callable[..., Any]]:
+        return block.times(self._inner(params)), block.transposed_times
 
-        def visit(block: Block, rows: Rows) -> tuple[jax.Array, jax.Array]:
-            z = rows.shift(block.times(inner))
-            losses, slopes = self.losses_and_slopes(z, rows.targets)
-            # Without the barrier, XLA evaluates the loss again for each sum.
-            losses, weighted = lax.optimization_barrier((rows.weigh(losses), rows.weigh(slopes)))
-            terms = jnp.abs(losses).sum() + jnp.abs(weighted) @ jnp.abs(z)
-            squares = weighted @ rows.unweigh(weighted)
-            return jnp.stack([losses.sum(), terms, squares]), block.transposed_times(weighted)
+    def jacobian(self, block: Block, params: jax.Array) -> jax.Array:
+        return block.dense()
 
-        (value, terms, squares), grad = self.matrix.total(visit, self.rows)
-        pull = self.penalty() * params
-        penalty = 0.5 * pull @ params
-        rounding = 64 * epsilon(params) * (terms + penalty)
-        return Point(params, value + penalty, self._outer(grad) + pull, rounding, jnp.sqrt(squares))
+    def gradient_from(self, summed: jax.Array) -> jax.Array:
+        """The transpose of `_inner`."""
+        pivot = self._pivot()
+        return summed if pivot is None else summed + pivot * summed[-1]
 
     def hvp(self, params: jax.Array, vector: jax.Array) -> jax.Array:
-        inner, inner_vector = self._inner(params), self._inner(vector)
-
         def visit(block: Block, rows: Rows) -> jax.Array:
-            curvatures = self._row_curvatures(block, rows, inner)
-            return block.transposed_times(curvatures * block.times(inner_vector))
+            curvatures = self.row_curvatures(block, rows, params)
+            return block.transposed_times(curvatures * block.times(self._inner(vector)))
 
-        return self._outer(self.matrix.total(visit, self.rows)) + self.penalty() * vector
+        return self.gradient_from(self.matrix.total(visit, self.rows)) + self.penalty() * vector
 
     def hessian(self, params: jax.Array) -> jax.Array:
         gram, _ = self._gram(params)
-        outer = jax.vmap(self._outer)
+        outer = jax.vmap(self.gradient_from)
         return outer(outer(gram).T) + jnp.diag(self.penalty())
 
     def curvature(self, params: jax.Array) -> Curvature:
         if self.constant_curvature is not None:
             return self.constant_curvature
         if self.precise:
-            root, total = self._root(params)
+            root, total = self.weighted_root(params, lambda r: r)  # NaN if the loss is not convex
             diagonal = jnp.sum(root**2, axis=0)
-            stacked = jnp.concatenate([root, jnp.diag(jnp.sqrt(self.penalty()))])
-            curvature = Curvature.of_root(stacked, self.null_space)
+            curvature = Curvature.of_root(self.with_penalty(root), self.null_space)
         else:
             gram, total = self._gram(params)
             diagonal = jnp.abs(jnp.diagonal(gram))
@@ -137,29 +96,18 @@ class LinearObjective(Objective):
         return params
 
     def users_grad(self, grad: jax.Array) -> jax.Array:
-        return self.replace(centred=False)._outer(grad) if self.centred else grad
+        return self.replace(centred=False).gradient_from(grad) if self.centred else grad
 
     def penalty(self) -> jax.Array:
         """The penalty's curvature for each parameter: none for the intercept."""
         return jnp.where(jnp.arange(self.matrix.columns) < len(self.matrix.centre), self.l2, 0)
 
-    def row_loss(self, z: jax.Array, y: jax.Array) -> jax.Array:
-        return scalar_result("The loss", self.loss, z, y).astype(z.dtype)
-
-    def losses_and_slopes(self, z: jax.Array, targets: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return jax.vmap(jax.value_and_grad(self.row_loss))(z, targets)
-
-    def _row_curvatures(self, block: Block, rows: Rows, inner: jax.Array) -> jax.Array:
-        second_derivative = jax.vmap(jax.jacfwd(jax.grad(self.row_loss)))
-        return rows.weigh(second_derivative(rows.shift(block.times(inner)), rows.targets))
-
     def _gram(self, params: jax.Array) -> tuple[jax.Array, jax.Array]:
         """XᵀRX of the centred columns, and Σ|R|."""
         require_hessian_fits(len(params))
-        inner = self._inner(params)
 
         def visit(block: Block, rows: Rows) -> tuple[jax.Array, jax.Array]:
-            curvatures = self._row_curvatures(block, rows, inner)
+            curvatures = self.row_curvatures(block, rows, params)
             if self.coarse:
                 block = block.replace(features=block.features.astype(jnp.float32))
             gram = block.gram(curvatures.astype(block.features.dtype)).astype(params.dtype)
@@ -167,21 +115,6 @@ class LinearObjective(Objective):
 
         upper, total = self.matrix.total(visit, self.rows)
         return from_upper(upper), total
-
-    def _root(self, params: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """A triangle T with TᵀT = XᵀRX, and ΣR. It is NaN if the loss is not convex here."""
-        require_hessian_fits(len(params))
-        inner = self._inner(params)
-
-        def triangle(*parts: jax.Array) -> jax.Array:
-            factor = jnp.linalg.qr(jnp.concatenate(parts), mode="r")
-            return jnp.pad(factor, ((0, len(params) - len(factor)), (0, 0)))
-
-        def visit(block: Block, rows: Rows) -> tuple[jax.Array, jax.Array]:
-            curvatures = self._row_curvatures(block, rows, inner)
-            return triangle(block.dense() * jnp.sqrt(curvatures)[:, None]), curvatures.sum()
-
-        return self.matrix.total(visit, self.rows, lambda a, b: triangle(a, b) if a.ndim else a + b)
 
     def _pivot(self) -> jax.Array | None:
         if self.centred or not self.matrix.intercept:
@@ -191,11 +124,6 @@ class LinearObjective(Objective):
     def _inner(self, params: Any) -> Any:
         """The parameters that give the same predictions from the centred columns."""
         return params if self.centred else self.centred_params(params)
-
-    def _outer(self, grad: jax.Array) -> jax.Array:
-        """The transpose of `_inner`."""
-        pivot = self._pivot()
-        return grad if pivot is None else grad + pivot * grad[-1]
 
 
 class _PredictionLine(Line):

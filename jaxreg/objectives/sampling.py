@@ -11,7 +11,8 @@ import numpy as np
 from jaxreg.matrices.base import DesignMatrix
 from jaxreg.matrices.dense import dense_matrix, on_device
 from jaxreg.objectives.data import Data
-from jaxreg.objectives.linear import LinearObjective, Rows
+from jaxreg.objectives.linear import LinearObjective
+from jaxreg.objectives.rowwise import Rows
 
 _PILOT_ROWS = 1024
 

@@ -17,6 +17,8 @@ class Optimizer(Struct):
 
     #: The budget when the user gives none.
     default_max_steps: ClassVar[int] = 100_000
+    #: Whether it honours `l1` and `bounds`, as through `objective.proximal_map`.
+    proximal: ClassVar[bool] = False
 
     def init(self, objective: Objective, point: Point) -> Any:
         """The state before the first step: any pytree of arrays."""
@@ -30,6 +32,10 @@ class Optimizer(Struct):
 
     def searches(self) -> bool:
         """Whether the optimizer stays where it is only when its search for a step has failed."""
+        return False
+
+    def only_scores(self) -> bool:
+        """Whether each step's full evaluation is for the driver alone, and so not its own cost."""
         return False
 
     def informed(self, curvature: Curvature) -> Self:

@@ -6,11 +6,10 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.objectives.base import Objective
-from jaxreg.objectives.krylov import scattered
 from jaxreg.objectives.point import Line, Point, select
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.bracketing import Wolfe
-from jaxreg.optimizers.steps import Armijo, Fixed, Schedule, StepContext, StepRule, as_step_rule
+from jaxreg.optimizers.steps import Fixed, Schedule, StepContext, StepRule, as_step_rule
 
 
 class DescentState(NamedTuple):
@@ -65,7 +64,7 @@ class Descent(Optimizer):
         objective.charge(line.passes(trial))
         after = line.point(trial)
         if self.rule.descends:
-            after = _never_uphill(point, after)
+            after = never_uphill(point, after)
         memory = self.remember(state.memory, point, after, direction)
         return after, DescentState(state.index + 1, trial.length * line.origin.slope, memory)
 
@@ -81,7 +80,7 @@ class Descent(Optimizer):
         return jnp.where((repeated > 0) & (repeated < jnp.inf), repeated, first)
 
 
-def _never_uphill(before: Point, after: Point) -> Point:
+def never_uphill(before: Point, after: Point) -> Point:
     """Where values tie within rounding, the slopes showed a fall: keep the lower reading."""
     level = after.is_finite() & (after.value <= before.value + before.rounding)
     return select(level, after._replace(value=jnp.minimum(after.value, before.value)), before)
@@ -92,28 +91,3 @@ class GradientDescent(Descent):
 
     def direction(self, objective: Objective, point: Point, memory: Any) -> jax.Array:
         return -point.grad
-
-
-class Newton(Descent):
-    """x ← x − η·H⁻¹∇f, with η from `step` (`Armijo()` if omitted).
-
-    Under a search, negative curvature is taken as positive and followed away from saddles, so the
-    method is safe from any start. `Newton(step=1.0)` is the undamped textbook iteration. Where H is
-    singular, directions with neither curvature nor slope are left alone.
-    """
-
-    scaled: ClassVar[bool] = True
-    default_step: ClassVar[StepRule] = Armijo()
-    default_max_steps: ClassVar[int] = 1000
-
-    def direction(self, objective: Objective, point: Point, memory: Any) -> jax.Array:
-        curvature = objective.curvature(point.params)
-        step = curvature.newton_step(point, downhill=self.rule.descends)
-        if not self.rule.descends:
-            return step
-        # On a ridge the gradient has no part in the directions that lead down.
-        nudge = 1e-3 * scattered(step) * jnp.where(point.params == 0, 1, point.params)
-        escape = curvature.within(curvature.negative(), nudge)
-        stuck = -point.grad @ step <= point.rounding
-        step += jnp.where(stuck, jnp.where(point.grad @ escape > 0, -escape, escape), 0)
-        return jnp.where(jnp.all(jnp.isfinite(step)), step, -point.grad)

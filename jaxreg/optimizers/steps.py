@@ -66,14 +66,17 @@ class Armijo(StepRule):
         require_number("decrease", self.decrease, positive=True, below=1)
 
     def choose(self, line: Line, context: StepContext) -> Trial:
-        def backtrack(search: tuple[Any, Trial, Any]) -> tuple[Any, Trial, Any]:
+        return self.backtrack(line)
+
+    def backtrack(self, line: Line) -> Trial:
+        def shorten(search: tuple[Any, Trial, Any]) -> tuple[Any, Trial, Any]:
             length, last, _ = search
             trial = line.at(length)._replace(tries=last.tries + 1)
             accepted = line.decreases(trial, self.decrease)
             return length * self.shrink, trial, accepted
 
         start = (jnp.asarray(self.initial), line.origin._replace(tries=0), False)
-        _, trial, accepted = lax.while_loop(lambda s: ~s[2] & line.moves(s[0]), backtrack, start)
+        _, trial, accepted = lax.while_loop(lambda s: ~s[2] & line.moves(s[0]), shorten, start)
         return select(accepted, trial, line.origin)._replace(tries=trial.tries)
 
 

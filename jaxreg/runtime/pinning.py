@@ -18,6 +18,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxreg.runtime.precision import is_traced
+
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _PLAIN_VALUES = (bool, int, float, complex, str, bytes, type(None), np.generic)
 _REMEMBERED_KEYS = 512
@@ -51,6 +53,8 @@ class Pinned:
 
 
 def _remember(key: Hashable, token: object) -> object:
+    if key is None:
+        return token
     token = _tokens[key] = _tokens.pop(key, token)
     if len(_tokens) > _REMEMBERED_KEYS:
         del _tokens[next(iter(_tokens))]
@@ -60,7 +64,9 @@ def _remember(key: Hashable, token: object) -> object:
 def _key_of(function: Callable[..., Any]) -> Hashable:
     walk = _Walk(copy_arrays=False)
     walk.visit(function)
-    return tuple(walk.key)
+    # A function that captures a tracer is good for one trace only, and must not keep it alive.
+    traced = any(isinstance(part, _Same) and is_traced(part.value) for part in walk.key)
+    return None if traced else tuple(walk.key)
 
 
 class _Same:

@@ -10,7 +10,10 @@ from jaxreg.runtime.pinning import Pinned
 from jaxreg.runtime.precision import as_floats
 
 # Annotations may arrive as strings, under `from __future__ import annotations`.
-_STATIC_ANNOTATIONS = (int, bool, int | None, "int", "bool", "int | None")
+_STATIC_ANNOTATIONS = (
+    *(int, bool, int | None, bool | None),
+    *("int", "bool", "int | None", "bool | None"),
+)
 
 
 @dataclass_transform(frozen_default=True)

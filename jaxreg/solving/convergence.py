@@ -17,7 +17,7 @@ from jaxreg.objectives.curvature import GRADIENT_NOISE, Curvature, summation_ter
 from jaxreg.objectives.krylov import (
     SCALING_PRODUCTS,
     conjugate_gradients,
-    curves_downward,
+    downward_direction,
     estimate_scale,
     scattered,
 )
@@ -25,15 +25,11 @@ from jaxreg.objectives.point import Point
 from jaxreg.runtime.precision import epsilon
 from jaxreg.solving.progress import Progress
 
-#: Above this many parameters, the test uses Hessian-vector products in place of the Hessian.
-DENSE_SIZE = 1024
-
 #: A coefficient below this many standard errors is held to the accuracy of one that size.
 NEGLIGIBLE = 0.1
 
 _OVERSHOOT = 8
 _MAX_PRODUCTS = 5000
-_SADDLE_PRODUCTS = 50
 # A sample's Hessian may stand in if, along the last step, the full data showed at least this share
 # of its curvature, and if it retraces that step to within this many times its length.
 _LEAST_BORNE_OUT = 0.4
@@ -62,6 +58,8 @@ class Verdict(NamedTuple):
 def check(objective: Objective, progress: Progress, tol: jax.Array, dense: bool) -> Verdict:
     """The test, on all the data. It takes nothing from the optimizer but the parameters."""
     point = objective.at(progress.point.params)
+    if (face := objective.face(point)) is not objective:
+        objective, point = face, face.at(point.params)
     progress = progress._replace(point=point)
     if dense:
         verdict = _by_curvature(objective, progress, tol, objective.curvature(point.params))
@@ -80,7 +78,7 @@ def check(objective: Objective, progress: Progress, tol: jax.Array, dense: bool)
 def check_with_sample(
     objective: Objective, sample: Objective, progress: Progress, tol: jax.Array
 ) -> Verdict:
-    """The test with the full data's gradient and a sample's curvature, both at the current point."""
+    """The test with the full data's gradient and a sample's curvature, both at this point."""
     point, previous = progress.point, progress.previous
     curvature = sample.curvature(point.params)
     verdict = _by_curvature(objective, progress, tol, curvature)
@@ -92,12 +90,13 @@ def check_with_sample(
 
 
 @jax.jit
-def is_flat_minimum(objective: Objective, params: jax.Array, flat: jax.Array) -> jax.Array:
+def is_flat_minimum(objective: Objective, point: Point, flat: jax.Array) -> jax.Array:
     """Whether, along a direction without curvature, the function is level or rises both ways.
 
     That holds for a redundant parameter, and at the bottom of x⁴. It fails on a plateau, where the
     function rises on one side only or falls further out.
     """
+    objective, params = objective.face(point), point.params
     here = objective.at(params)
     lengths = jnp.array([0.01, 0.1, 0.5, 1.0], params.dtype)
     points = lax.map(
@@ -154,13 +153,11 @@ def _by_products(objective: Objective, progress: Progress, tol: jax.Array) -> Ve
     excess = _excess(objective, progress, step, scale, jnp.zeros_like(step), tol)
     excess = jnp.where(solved, excess, jnp.maximum(excess, 100))
 
-    # The gradient may have no part in a direction that curves down, so search from another vector.
-    budget = jnp.where(excess <= 1, _SADDLE_PRODUCTS, 0)
-    search = conjugate_gradients(scaled_product, scattered(params), eps**0.5, budget)
-    products = SCALING_PRODUCTS + newton.products + search.products
+    downward, searched = downward_direction(scaled_product, params, excess <= 1)
+    products = SCALING_PRODUCTS + newton.products + searched
     return Verdict(
         excess=excess,
-        saddle=curves_downward(newton) | curves_downward(search),
+        saddle=newton.curves_downward() | jnp.any(downward != 0),
         flat=jnp.where(row_scale == 0, _probe(params), 0),
         trusted=jnp.array(True),
         newton_step=step,

@@ -10,11 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg.objectives.base import Objective
+from jaxreg.objectives.base import DENSE_SIZE, Objective
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.solving import loop
-from jaxreg.solving.convergence import DENSE_SIZE, Verdict, is_flat_minimum
+from jaxreg.solving.convergence import Verdict, is_flat_minimum
 from jaxreg.solving.messages import describe
 from jaxreg.solving.progress import RUNNING, Limits
 from jaxreg.solving.result import History, Result, Status
@@ -142,8 +142,8 @@ class Run:
         if not self.verdict.trusted:
             passed = self._judge(None)
         if passed and np.any(np.asarray(self.verdict.flat)):
-            params = self.progress.point.params
-            self._plateau = not is_flat_minimum(self.objective, params, self.verdict.flat)
+            point = self.progress.point
+            self._plateau = not is_flat_minimum(self.objective, point, self.verdict.flat)
         if passed:
             self.status = Status.STALLED if self._plateau else Status.CONVERGED
         elif self.verdict.curvature is not None:

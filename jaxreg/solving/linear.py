@@ -1,7 +1,7 @@
 """The default method for linear models.
 
 Small problems take Newton steps. Large ones take their start and their curvature from a sample of
-the rows, and finish on all rows with L-BFGS at one pass a step. If that does not end in convergence,
+the rows, and finish on all rows with L-BFGS at one pass a step. If that does not converge,
 Newton takes over, so the shortcuts can change the speed but never the answer.
 """
 
@@ -15,19 +15,20 @@ from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.bracketing import Wolfe
-from jaxreg.optimizers.descent import Newton
 from jaxreg.optimizers.lbfgs import PreconditionedLBFGS
+from jaxreg.optimizers.newton import Newton
 from jaxreg.solving.convergence import NEGLIGIBLE
 from jaxreg.solving.driver import Run, chain
 from jaxreg.solving.progress import Limits
 from jaxreg.solving.rank import Design, curvature_at, examine, is_clearly_regular, smallest
 from jaxreg.solving.result import Result, Status
 from jaxreg.solving.separation import explain_runaway
+from jaxreg.solving.task import Task
 
 # Above this many multiplications a Hessian is worth reusing for several steps.
 _CHEAP_HESSIAN = 10**8
 # From this many parameters on, a sample's Hessian is costly enough to form in float32.
-_COARSE_SIZE = 200
+_COARSE_SIZE = 64
 _SAMPLE_ROUNDS = 6
 _SAMPLE_STEPS = 4
 _SAMPLE_TOL = 0.01
@@ -39,11 +40,13 @@ _SUSPICIOUS_STEPS = 20
 class LinearSolver:
     """One solve. Each stage goes on from where the last one ended, within one budget."""
 
-    def __init__(self, problem: Problem, x0: Any, limits: Limits, history: bool) -> None:
-        self.problem, self.limits, self.history = problem, limits, history
-        self.objective = problem.objective().replace(centred=True)
-        self.start = self.objective.centred_params(problem.default_start() if x0 is None else x0)
-        self.from_default_start = x0 is None
+    def __init__(self, task: Task, limits: Limits, history: bool) -> None:
+        assert task.problem is not None
+        assert isinstance(task.smooth, LinearObjective)
+        self.problem, self.limits, self.history = task.problem, limits, history
+        self.objective = task.smooth.replace(centred=True)
+        self.start = self.objective.centred_params(task.start)
+        self.from_default_start = not task.start_is_given
         self.params = self.start
         self.design = Design()
         self.result: Result | None = None

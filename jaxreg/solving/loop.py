@@ -17,7 +17,7 @@ from jaxreg.solving.result import Status
 
 #: The most steps that one call records.
 LOG_STEPS = 1024
-_MAX_LOGGED_PARAMS = 1000
+MAX_LOGGED_PARAMS = 1000
 # A schedule may start at zero and momentum may pass through it, so one idle step proves little.
 _PATIENCE = 100
 
@@ -33,9 +33,9 @@ class Log(NamedTuple):
     @classmethod
     def entry(cls, objective: Objective, progress: Progress) -> "Log":
         point = progress.point
-        logged = len(point.params) <= _MAX_LOGGED_PARAMS
+        logged = len(point.params) <= MAX_LOGGED_PARAMS
         params = objective.users_params(point.params) if logged else None
-        grad_norm = jnp.linalg.norm(objective.users_grad(point.grad))
+        grad_norm = jnp.linalg.norm(objective.users_grad(objective.steepest_slope(point)))
         return cls(point.value, grad_norm, progress.passes, params)
 
 
@@ -77,7 +77,8 @@ def advance(
         point, state = _checked(optimizer.step(cast(Objective, counted), before.point, state))
         after = _after_step(objective, optimizer, before, point, limits)
         after = after._replace(
-            passes=before.passes + counted.passes, due=_check_is_due(after, limits.tol, resolution)
+            passes=before.passes + counted.passes,
+            due=_check_is_due(objective, after, limits.tol, resolution),
         )
         if record:
             row, entry = after.steps - first_step, Log.entry(objective, after)
@@ -108,7 +109,7 @@ def judge(
     needed = jnp.clip(0.9 / verdict.excess, 1e-4, 0.7)
     planned = progress._replace(
         due=jnp.array(False),
-        gradient_target=needed * progress.gradient_size(progress.point),
+        gradient_target=needed * progress.gradient_size(objective, progress.point),
         next_check=jnp.maximum(2 * progress.steps, progress.next_check),
         check_passes=progress.check_passes + verdict.passes,
     )
@@ -135,7 +136,7 @@ def _after_step(
     stopped = jnp.array(False)
     if limits.stop is not None:
         grad, step = (
-            objective.users_grad(point.grad),
+            objective.users_grad(objective.steepest_slope(point)),
             objective.users_params(point.params - last.params),
         )
         measures = [jnp.linalg.norm(grad), jnp.abs(point.value - last.value), jnp.linalg.norm(step)]
@@ -154,12 +155,14 @@ def _after_step(
     )
 
 
-def _check_is_due(progress: Progress, tol: jax.Array, resolution: jax.Array | None) -> jax.Array:
+def _check_is_due(
+    objective: Objective, progress: Progress, tol: jax.Array, resolution: jax.Array | None
+) -> jax.Array:
     """The cheap test: whether the real one may pass."""
     point, previous = progress.point, progress.previous
-    gradient = progress.gradient_size(point)
+    gradient = progress.gradient_size(objective, point)
     # The next step is likely to be the last one, shrunk as the gradient has shrunk.
-    shrinkage = jnp.where(gradient == 0, 0, gradient / progress.gradient_size(previous))
+    shrinkage = jnp.where(gradient == 0, 0, gradient / progress.gradient_size(objective, previous))
     remaining = jnp.abs(point.params - previous.params) * jnp.minimum(shrinkage, 1)
     size = jnp.max(progress.extent) if resolution is None else resolution
     near = jnp.all(remaining <= tol * jnp.maximum(jnp.abs(point.params), size))

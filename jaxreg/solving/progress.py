@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.objectives.base import Objective
 from jaxreg.objectives.point import Point
 from jaxreg.runtime.checks import require_number
 from jaxreg.runtime.precision import is_traced
@@ -95,5 +96,5 @@ class Progress(NamedTuple):
             next_check=jnp.int32(32),
         )
 
-    def gradient_size(self, point: Point) -> jax.Array:
-        return jnp.max(jnp.abs(point.grad) / self.scale)
+    def gradient_size(self, objective: Objective, point: Point) -> jax.Array:
+        return jnp.max(jnp.abs(objective.steepest_slope(point)) / self.scale)

@@ -10,7 +10,8 @@ import scipy.linalg
 from jaxreg import losses
 from jaxreg.matrices.base import Block
 from jaxreg.objectives.curvature import Curvature, weak_curvature
-from jaxreg.objectives.linear import LinearObjective, Rows
+from jaxreg.objectives.linear import LinearObjective
+from jaxreg.objectives.rowwise import Rows
 
 curvature_at = jax.jit(LinearObjective.curvature)
 

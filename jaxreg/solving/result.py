@@ -4,6 +4,7 @@ import dataclasses
 import enum
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 
@@ -58,6 +59,14 @@ class Result:
     @property
     def converged(self) -> bool:
         return self.status == Status.CONVERGED
+
+
+# So that a function under `jit` or `vmap` can return a whole result.
+jax.tree_util.register_dataclass(
+    Result,
+    data_fields=[field.name for field in dataclasses.fields(Result) if field.name != "message"],
+    meta_fields=["message"],
+)
 
 
 class ConvergenceWarning(UserWarning):

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.matrices.base import Block
-from jaxreg.objectives.linear import LinearObjective, Rows
+from jaxreg.objectives.linear import LinearObjective
+from jaxreg.objectives.rowwise import Rows
 
 # Near enough that even a naive formula for the loss neither overflows nor rounds to a constant.
 _DISTANCES = (0.5, 5.0, 60.0, 80.0)

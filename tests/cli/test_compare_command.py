@@ -5,6 +5,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from typer.testing import CliRunner
 
+from jaxreg.cli import choices
 from jaxreg.cli.app import app
 from tests.references import LINE_FIT, K, L, Y
 
@@ -46,9 +47,50 @@ def test_a_file_with_two_labels(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["absent.csv"], "absent.csv: No such file"), (["."], "directory"), (["--l2", "-1"], "l2 must")],
+    [
+        (["absent.csv"], "absent.csv: No such file"),
+        (["."], "directory"),
+        (["--l2", "-1"], "l2 must"),
+        (["--problem", "beal"], "Unknown problem"),
+        (["--problem", "beale", "--x0", "1"], "--x0 must have 2"),
+        (["--loss", "absent.py:f"], "absent.py: no such file"),
+        (["--problem", "wood", "--optimizer", "magic"], "Unknown optimizer"),
+    ],
 )
 def test_mistakes_get_a_message_and_no_traceback(arguments, cause):
     result = run("compare", *arguments)
     assert result.exit_code == 1
     assert cause in result.stderr
+
+
+def test_users_loss_and_optimizer_from_a_file(tmp_path):
+    code = tmp_path / "mine.py"
+    code.write_text(
+        "import jaxreg\ndef twice(z, y): return (z - y) ** 2\nslow = jaxreg.GradientDescent(1e-9)"
+    )
+    np.savetxt(tmp_path / "line.txt", np.column_stack([K, L]))
+    options = [
+        "--loss",
+        f"{code}:twice",
+        "--optimizer",
+        f"{code}:slow,scipy:BFGS",
+        "--max-steps",
+        50,
+    ]
+    output = run("compare", tmp_path / "line.txt", "--out", tmp_path, *options).stdout
+    assert optimum(output) == pytest.approx(np.sum((np.polyval(LINE_FIT, K[:, 0]) - L) ** 2))
+    assert re.search(r":slow +max steps +50 ", output)
+    assert "scipy:BFGS" in output
+
+
+def test_a_test_problem_gets_its_paths_drawn(tmp_path):
+    output = run(
+        "compare", "--problem", "beale", "--optimizer", "newton", "--x0", "2,0", "--out", tmp_path
+    ).stdout
+    assert optimum(output) < 1e-20
+    assert (tmp_path / "paths.png").exists()
+
+
+def test_every_named_optimizer_can_be_built():
+    built = [choices.optimizer(name, lambda: 0.1) for name in choices.OPTIMIZERS]
+    assert len(set(map(repr, built))) == len(built)

@@ -11,6 +11,9 @@ def products(matrix, vector, per_row):
     return matrix.scan(lambda block, r: (block.transposed_times(r), block.times(vector)), per_row)
 
 
+take = jax.jit(lambda matrix, picks: matrix.take(picks))
+
+
 def placed(values, bytes_past_boundary, order):
     memory = np.empty(values.nbytes + 128, np.uint8)
     start = -memory.ctypes.data % 64 + bytes_past_boundary
@@ -42,6 +45,8 @@ def test_every_alignment_gives_the_plain_products_without_a_copy(shape, dtype, o
             by_column, by_row = products(matrix, vector, per_row)
             np.testing.assert_allclose(by_row, plain @ vector, rtol=1e-12, atol=1e-12)
             np.testing.assert_allclose(by_column, per_row @ plain, rtol=1e-12)
+            picks = np.array([0, 7, 8, 70, 20_000, shape[0] - 70, shape[0] - 1])
+            np.testing.assert_array_equal(take(matrix, picks), values[picks])
             assert isinstance(matrix, BlockedMatrix)
             if jax.default_backend() == "cpu":
                 assert 0 <= matrix.shared.unsafe_buffer_pointer() - X.ctypes.data < 64

@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+import optax
 import pytest
 
 import jaxreg
@@ -19,6 +20,21 @@ OPTIMIZERS = {
     "newton": Newton(),
     "undamped newton": Newton(1.0),
     "lbfgs": LBFGS(),
+    "bfgs": jaxreg.BFGS(),
+    "conjugate gradient": jaxreg.ConjugateGradient(),
+    "barzilai-borwein": jaxreg.BarzilaiBorwein(),
+    "heavy ball": jaxreg.HeavyBall(0.1, 0.5),
+    "nesterov": jaxreg.Nesterov(),
+    "fista": jaxreg.FISTA(0.1),
+    "newton-cg": jaxreg.NewtonCG(),
+    "trust region": jaxreg.TrustRegion(),
+    "steihaug": jaxreg.TrustRegion(exact=False),
+    "gauss-newton": jaxreg.GaussNewton(),
+    "levenberg-marquardt": jaxreg.LevenbergMarquardt(),
+    "proximal newton": jaxreg.ProximalNewton(),
+    "sgd on all rows": jaxreg.SGD(0.1, batch_size=8),
+    "svrg": jaxreg.SVRG(0.05, batch_size=2),
+    "optax": jaxreg.Optax(optax.sgd, learning_rate=0.1, momentum=0.5),
     "written outside": HeavyBall(0.1, 0.5),
 }
 X = K / 4
@@ -46,7 +62,7 @@ def test_contract(optimizer, compilations):
     np.testing.assert_array_equal(history.params[-1], result.params)
     assert np.all(np.diff(history.passes) > 0)
     assert history.passes[-1] == result.passes
-    if optimizer is not None and optimizer.searches():
+    if optimizer and optimizer.searches() and not isinstance(optimizer, jaxreg.BarzilaiBorwein):
         assert np.all(np.diff(history.value) <= 0)
 
     with compilations() as compiled:

@@ -1,5 +1,7 @@
 """Named optimizers take the textbook's steps."""
 
+import itertools
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -75,14 +77,16 @@ def test_armijo_takes_the_first_halving_that_is_enough():
         while scipy.optimize.rosen(x[-1] - t * g) > scipy.optimize.rosen(x[-1]) - 1e-4 * t * g @ g:
             t /= 2
         x.append(x[-1] - t * g)
-    np.testing.assert_allclose(iterates(rosenbrock, x[0], GradientDescent(Armijo()), 10), x, rtol=1e-9)
+    np.testing.assert_allclose(
+        iterates(rosenbrock, x[0], GradientDescent(Armijo()), 10), x, rtol=1e-9
+    )
 
 
 @given(starts, st.sampled_from([0.1, 0.9]))
 def test_wolfe_steps_meet_the_strong_conditions(x0, curvature):
     points = iterates(rosenbrock, x0, GradientDescent(Wolfe(curvature=curvature)), 10)
     f, grad = scipy.optimize.rosen, scipy.optimize.rosen_der
-    for before, after in zip(points, points[1:], strict=False):
+    for before, after in itertools.pairwise(points):
         step = after - before
         assert f(after) <= f(before) + 1e-4 * grad(before) @ step
         assert abs(grad(after) @ step) <= curvature * abs(grad(before) @ step)
@@ -93,14 +97,16 @@ def test_no_search_goes_uphill_on_raw_data(search, raw_cancer):
     X, y = raw_cancer
     points = iterates(Problem(losses.logistic, X, y, l2=1), None, GradientDescent(search), 300)
     z = with_ones(X) @ points.T
-    values = np.sum(np.logaddexp(0, z) - y[:, None] * z, axis=0) + 0.5 * np.sum(points[:, :-1] ** 2, 1)
+    values = np.sum(np.logaddexp(0, z) - y[:, None] * z, axis=0) + 0.5 * np.sum(
+        points[:, :-1] ** 2, 1
+    )
     assert len(values) == 301
     assert np.all(np.diff(values) < 0)
 
 
 def test_newton_on_logistic_regression_is_reweighted_least_squares():
     points = iterates(Problem(losses.logistic, K, Y), [0, 0], Newton(1.0), 3)
-    for before, after in zip(points, points[1:], strict=False):
+    for before, after in itertools.pairwise(points):
         z = with_ones(K) @ before
         p = 1 / (1 + np.exp(-z))
         root = np.sqrt(p * (1 - p))

@@ -28,7 +28,9 @@ def test_z_is_the_log_odds():
 
 def test_a_bare_loss_predicts_z_and_the_class_with_the_smaller_loss():
     fit = jaxreg.fit(users_logistic, K, Y)
-    np.testing.assert_allclose(fit.predict(K), K[:, 0] * LOGISTIC_FIT[0] + LOGISTIC_FIT[1], rtol=1e-6)
+    np.testing.assert_allclose(
+        fit.predict(K), K[:, 0] * LOGISTIC_FIT[0] + LOGISTIC_FIT[1], rtol=1e-6
+    )
     assert fit.predict_class(K).tolist() == [0] * 4 + [1] * 4
     with pytest.raises(TypeError, match="two classes"):
         jaxreg.fit(squared, K, L).predict_class(K)
@@ -94,7 +96,11 @@ def test_frames_are_matched_by_name():
 TIES = np.array([[0, 1], [1, 0], [1, 0], [0, 1], [2, 1], [0, 3], [-1, 0], [2, -4]])
 RUNAWAYS = {
     "separation": (K, K[:, 0] > 3, "column 0 separates.*l2"),
-    "quasi-separation": ([[0], [0], [0], [0], [1], [1]], [0, 1, 0, 1, 1, 1], "column 0 separates.*l2"),
+    "quasi-separation": (
+        [[0], [0], [0], [0], [1], [1]],
+        [0, 1, 0, 1, 1, 1],
+        "column 0 separates.*l2",
+    ),
     "one of two columns": (pd.DataFrame({"noise": Y, "k": K[:, 0]}), K[:, 0] > 3, "column 'k' sep"),
     "two columns together, with ties": (TIES, [0, 0, 1, 1, 1, 1, 0, 0], "columns 0, 1 separate"),
     "one class": (K, np.ones(8), "one class"),
@@ -115,7 +121,9 @@ def test_breast_cancer_is_separated_jointly_but_by_no_one_column(raw_cancer):
     with pytest.warns(ConvergenceWarning, match="columns .* separate"):
         fit = jaxreg.fit(logistic, X, y)
     np.testing.assert_array_equal(fit.predict_class(X), y)
-    lows, highs = (np.array([f(X[y == label], axis=0) for label in (0, 1)]) for f in (np.min, np.max))
+    lows, highs = (
+        np.array([f(X[y == label], axis=0) for label in (0, 1)]) for f in (np.min, np.max)
+    )
     assert np.all(lows.max(axis=0) < highs.min(axis=0))
 
 

@@ -20,12 +20,16 @@ def test_solves_to_rounding():
 def test_ridge_is_the_closed_form_and_scikit_learns(l2, cancer):
     X, y = cancer
     fit = jaxreg.fit(squared, X, y, l2=l2)
-    np.testing.assert_allclose(fit.coef, np.linalg.solve(X.T @ X + l2 * np.eye(30), X.T @ y), rtol=1e-8)
+    np.testing.assert_allclose(
+        fit.coef, np.linalg.solve(X.T @ X + l2 * np.eye(30), X.T @ y), rtol=1e-8
+    )
     np.testing.assert_allclose(fit.predict(X), Ridge(alpha=l2).fit(X, y).predict(X), atol=1e-10)
     assert fit.rank == 30
 
 
-@pytest.mark.parametrize(("loss", "y", "base"), [(squared, L, LINE_FIT), (logistic, Y, LOGISTIC_FIT)])
+@pytest.mark.parametrize(
+    ("loss", "y", "base"), [(squared, L, LINE_FIT), (logistic, Y, LOGISTIC_FIT)]
+)
 @pytest.mark.parametrize("factor", [1, 0.1, 1e8, 0])
 def test_dependent_column_gets_the_smallest_slopes_in_the_users_units(loss, y, base, factor):
     fit = jaxreg.fit(loss, np.column_stack([K, factor * K]), y)

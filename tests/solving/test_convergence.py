@@ -24,7 +24,10 @@ def test_feature_units(exponent):
 @pytest.mark.parametrize("optimizer", [None, Newton()])
 @pytest.mark.parametrize("epoch", [1.7e9, 1.7e12])
 def test_timestamps(epoch, optimizer):
-    for loss, y, (slope, level) in (losses.logistic, Y, LOGISTIC_FIT), (losses.squared, L, LINE_FIT):
+    for loss, y, (slope, level) in (
+        (losses.logistic, Y, LOGISTIC_FIT),
+        (losses.squared, L, LINE_FIT),
+    ):
         fit = jaxreg.fit(loss, epoch + K, y, optimizer=optimizer)
         np.testing.assert_allclose(fit.params, [slope, level - epoch * slope], rtol=1e-6)
 
@@ -54,7 +57,9 @@ def test_parameter_with_a_large_offset():
 
 
 def test_tiny_step(cancer):
-    result = minimize(Problem(losses.logistic, *cancer), optimizer=GradientDescent(1e-7), max_steps=2000)
+    result = minimize(
+        Problem(losses.logistic, *cancer), optimizer=GradientDescent(1e-7), max_steps=2000
+    )
     assert result.status == Status.MAX_STEPS
 
 

@@ -1,0 +1,97 @@
+"""What the names on the command line stand for."""
+
+import importlib.util
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import jaxreg
+from jaxreg.comparison.contest import Entrant
+from jaxreg.comparison.suite import Case
+
+LOSSES = {"logistic": jaxreg.losses.logistic, "squared": jaxreg.losses.squared}
+
+#: Each is built from a function that gives a safe gradient step, which only some need.
+OPTIMIZERS: dict[str, Callable[[Callable[[], float]], Entrant]] = {
+    "default": lambda step: None,
+    "fixed-step": lambda step: jaxreg.GradientDescent(step()),
+    "exact-search": lambda step: jaxreg.GradientDescent(jaxreg.Exact()),
+    "armijo": lambda step: jaxreg.GradientDescent(jaxreg.Armijo()),
+    "wolfe": lambda step: jaxreg.GradientDescent(jaxreg.Wolfe()),
+    "heavy-ball": lambda step: jaxreg.HeavyBall(step()),
+    "nesterov": lambda step: jaxreg.Nesterov(),
+    "barzilai-borwein": lambda step: jaxreg.BarzilaiBorwein(),
+    "cg": lambda step: jaxreg.ConjugateGradient(),
+    "bfgs": lambda step: jaxreg.BFGS(),
+    "lbfgs": lambda step: jaxreg.LBFGS(),
+    "newton": lambda step: jaxreg.Newton(),
+    "newton-cg": lambda step: jaxreg.NewtonCG(),
+    "trust-region": lambda step: jaxreg.TrustRegion(),
+    "gauss-newton": lambda step: jaxreg.GaussNewton(),
+    "levenberg-marquardt": lambda step: jaxreg.LevenbergMarquardt(),
+    "fista": lambda step: jaxreg.FISTA(),
+    "proximal-newton": lambda step: jaxreg.ProximalNewton(),
+    "sgd": lambda step: jaxreg.SGD(step() / 4),
+    "svrg": lambda step: jaxreg.SVRG(step() / 2),
+}
+
+
+def optimizer(name: str, safe_step: Callable[[], float]) -> Entrant:
+    if name.lower().startswith("scipy:"):
+        return jaxreg.SciPy(name.partition(":")[2])
+    if names_a_file(name):
+        found = from_file(name)
+        if not isinstance(found, jaxreg.Optimizer):
+            raise TypeError(f"{name} must be an optimizer object, such as jaxreg.LBFGS(memory=5).")
+        return found
+    others = ["scipy:METHOD", "file.py:name"]
+    return OPTIMIZERS[_known("optimizer", name, OPTIMIZERS, others)](safe_step)
+
+
+def loss(name: str) -> Any:
+    if names_a_file(name):
+        return from_file(name)
+    return LOSSES[_known("loss", name, LOSSES, ["file.py:function"])]
+
+
+def case(name: str, x0: list[float] | None) -> Case:
+    if names_a_file(name):
+        found = Case(name, from_file(name))
+        if x0 is None and not isinstance(found.f, jaxreg.Problem):
+            raise ValueError(f"{name} needs a start, as in --x0 1,2.")
+    else:
+        cases = {case.name: case for case in jaxreg.suite.standard()}
+        found = cases[_known("problem", name, cases, ["suite", "file.py:function"])]
+        if x0 is not None and found.x0 is not None and len(x0) != len(found.x0):
+            raise ValueError(f"--x0 must have {len(found.x0)} numbers for {name}, not {len(x0)}.")
+    return found if x0 is None else found._replace(x0=x0)
+
+
+def names_a_file(name: str) -> bool:
+    return ".py:" in name
+
+
+def from_file(reference: str) -> Any:
+    """The object that `file.py:name` names. This runs the file, as the user has asked."""
+    path, _, name = reference.rpartition(":")
+    if not Path(path).is_file():
+        raise ValueError(f"{path}: no such file.")
+    specification = importlib.util.spec_from_file_location(f"user_{Path(path).stem}", path)
+    assert specification is not None
+    assert specification.loader is not None
+    module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
+    try:
+        specification.loader.exec_module(module)
+    except Exception as error:
+        raise ValueError(f"{path} failed to run: {type(error).__name__}: {error}") from None
+    if not hasattr(module, name):
+        raise ValueError(f"{path} defines no {name!r}.")
+    return getattr(module, name)
+
+
+def _known(kind: str, name: str, names: Iterable[str], others: list[str]) -> str:
+    key = name.lower().replace("_", "-")
+    if key not in names:
+        raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join([*names, *others])}.")
+    return key

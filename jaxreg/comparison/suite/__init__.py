@@ -1,0 +1,13 @@
+"""Test problems for optimizers: quadratics, Moré–Garbow–Hillstrom functions and regressions."""
+
+from jaxreg.comparison.suite.case import Case
+from jaxreg.comparison.suite.classics import classics
+from jaxreg.comparison.suite.quadratics import quadratic, quadratics
+from jaxreg.comparison.suite.regressions import regressions
+
+__all__ = ["Case", "classics", "quadratic", "quadratics", "regressions", "standard"]
+
+
+def standard() -> list[Case]:
+    """The whole suite, from its standard starts."""
+    return [*quadratics(), *classics(), *regressions()]

@@ -1,0 +1,24 @@
+"""Quadratics of a chosen condition number."""
+
+import jax
+import numpy as np
+
+from jaxreg.comparison.suite.case import Case
+from jaxreg.runtime.checks import require_count, require_number
+
+
+def quadratic(condition: float, size: int = 50, seed: int = 0) -> Case:
+    """½(x − 1)ᵀA(x − 1) from 0, with A's eigenvalues spread geometrically from 1 to `condition`."""
+    require_number("condition", condition, positive=True)
+    require_count("size", size, least=1)
+    rotation = np.linalg.qr(np.random.default_rng(seed).standard_normal((size, size)))[0]
+    root = np.sqrt(np.geomspace(1, condition, size))[:, None] * rotation
+    return Case(f"quadratic-{condition:g}", _half_squares, np.zeros(size), (root,), (0.0,))
+
+
+def quadratics() -> list[Case]:
+    return [quadratic(condition) for condition in (10, 1e3, 1e5)]
+
+
+def _half_squares(x: jax.Array, root: jax.Array) -> jax.Array:
+    return 0.5 * ((root @ (x - 1)) ** 2).sum()

@@ -1,0 +1,28 @@
+"""Regressions on the data that comes with scikit-learn."""
+
+import numpy as np
+
+from jaxreg import losses
+from jaxreg.comparison.suite.case import Case
+from jaxreg.objectives.problem import Problem
+
+
+def regressions() -> list[Case]:
+    """Each has standardised columns and `l2=1`."""
+    from sklearn import datasets  # slow to import
+
+    tasks = {
+        "breast-cancer": (datasets.load_breast_cancer, losses.logistic, lambda y: y),
+        "digits-parity": (datasets.load_digits, losses.logistic, lambda y: y % 2),
+        "wine": (datasets.load_wine, losses.logistic, lambda y: y == 1),
+        "iris": (datasets.load_iris, losses.logistic, lambda y: y == 2),
+        "diabetes": (datasets.load_diabetes, losses.squared, lambda y: y),
+    }
+    cases = []
+    for name, (load, loss, target) in tasks.items():
+        X, y = load(return_X_y=True)
+        X = X[:, np.ptp(X, axis=0) > 0]
+        cases.append(
+            Case(name, Problem(loss, (X - X.mean(axis=0)) / X.std(axis=0), target(y), l2=1))
+        )
+    return cases

@@ -1,0 +1,103 @@
+"""Momentum: the heavy ball, Nesterov's acceleration, and its proximal form."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxreg.objectives.base import Objective
+from jaxreg.objectives.point import Point, select
+from jaxreg.optimizers.base import Optimizer
+from jaxreg.runtime.checks import require_number
+
+_GROWTH = 1.1
+
+
+class HeavyBall(Optimizer):
+    """v ← momentum·v − rate·∇f, then x ← x + v (Polyak, 1964)."""
+
+    rate: float
+    momentum: float = 0.9
+
+    def __post_init__(self) -> None:
+        require_number("rate", self.rate, positive=True)
+        require_number("momentum", self.momentum, below=1)
+
+    def init(self, objective: Objective, point: Point) -> jax.Array:
+        return jnp.zeros_like(point.params)
+
+    def step(self, objective: Objective, point: Point, state: jax.Array) -> tuple[Point, Any]:
+        velocity = self.momentum * state - self.rate * point.grad
+        return objective.at(point.params + velocity), velocity
+
+
+class _Momentum(NamedTuple):
+    velocity: jax.Array
+    #: The t of Nesterov's sequence.
+    weight: jax.Array
+    rate: jax.Array
+
+
+class Nesterov(Optimizer):
+    """A gradient step from a point pushed ahead along the last move (Nesterov, 1983).
+
+    Without a `rate`, it is found by halving and may grow by a tenth each step. With `restart`, the
+    momentum is dropped whenever it opposes the gradient (O'Donoghue and Candès, 2015).
+    """
+
+    rate: float | None = None
+    restart: bool = True
+
+    def __post_init__(self) -> None:
+        if self.rate is not None:
+            require_number("rate", self.rate, positive=True)
+
+    def init(self, objective: Objective, point: Point) -> _Momentum:
+        one = jnp.ones_like(point.value)
+        rate = (
+            one / jnp.maximum(jnp.max(jnp.abs(point.grad)), 1) if self.rate is None else self.rate
+        )
+        return _Momentum(jnp.zeros_like(point.params), one, one * rate)
+
+    def step(self, objective: Objective, point: Point, state: _Momentum) -> tuple[Point, Any]:
+        weight = 0.5 + jnp.sqrt(0.25 + state.weight**2)
+        ahead = objective.at(point.params + (state.weight - 1) / weight * state.velocity)
+        ahead = select(ahead.is_finite(), ahead, point)  # momentum can leave the function's domain
+        if self.rate is None:
+            after, rate = _backtrack(objective, ahead, _GROWTH * state.rate)
+        else:
+            after, rate = _proximal_step(objective, ahead, state.rate), state.rate
+        velocity = after.params - point.params
+        if self.restart:
+            weight = jnp.where((ahead.params - after.params) @ velocity > 0, 1, weight)
+        return after, _Momentum(velocity, weight, rate)
+
+
+class FISTA(Nesterov):
+    """`Nesterov` with each step passed through the penalty and bounds (Beck and Teboulle, 2009)."""
+
+    proximal: ClassVar[bool] = True
+
+
+def _proximal_step(objective: Objective, point: Point, rate: jax.Array) -> Point:
+    return objective.at(objective.proximal_map(point.params - rate * point.grad, rate))
+
+
+def _backtrack(objective: Objective, point: Point, rate: jax.Array) -> tuple[Point, jax.Array]:
+    """Halve the rate until it is below one over the curvature along the step."""
+
+    def attempt(search: tuple[Any, ...]) -> tuple[Any, ...]:
+        rate, tries = search[1] / 2, search[2] + 1
+        after = _proximal_step(objective.uncounted(), point, rate)
+        move = after.params - point.params
+        smooth_rise = after.value - point.value - objective.l1_change(point.params, after.params)
+        bend = 2 * (smooth_rise - point.grad @ move)
+        # Near the minimum that is lost in rounding, while the gradients still show it.
+        bend = jnp.where(jnp.abs(bend) > 8 * point.rounding, bend, (after.grad - point.grad) @ move)
+        return after, rate, tries, (after.is_finite() & (rate * bend <= move @ move)) | (rate == 0)
+
+    start = (point, 2 * rate, 0, False)
+    after, rate, tries, _ = lax.while_loop(lambda search: ~search[3], attempt, start)
+    objective.charge(tries)
+    return after, rate

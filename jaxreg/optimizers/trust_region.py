@@ -1,0 +1,193 @@
+"""Trust regions: minimise a quadratic model within a radius that follows how well it predicts."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxreg.objectives.base import DENSE_SIZE, Objective
+from jaxreg.objectives.curvature import Curvature
+from jaxreg.objectives.krylov import to_boundary
+from jaxreg.objectives.point import Line, Point, select
+from jaxreg.optimizers.base import Optimizer
+from jaxreg.optimizers.descent import never_uphill
+from jaxreg.optimizers.newton import escape_from_saddle, truncated_solve
+from jaxreg.runtime.checks import require_number
+from jaxreg.runtime.precision import epsilon
+
+_UNITS = ("none", "curvature", "params")
+_SHIFT_ITERATIONS = 50
+
+#: Maps a radius to a step and to the change of value that the model predicts for it.
+Proposer = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
+
+
+class _Region(NamedTuple):
+    #: Zero until the first step has set it.
+    radius: jax.Array
+    #: The region is ‖scale·step‖ ≤ radius.
+    scale: jax.Array
+    first_gradient: jax.Array
+
+
+class TrustRegion(Optimizer):
+    """Newton's model in a trust region (Nocedal and Wright, chapter 4). It leaves saddle points.
+
+    Args:
+        radius: the first radius; by default, the length of x0, or 1 if that is less.
+        units: the region's shape. "none" is the textbook's ball. "curvature" measures each
+            parameter by the largest curvature it has shown (Moré, 1978), and "params" by its size.
+        exact: solve the subproblem exactly, or else by Steihaug's conjugate gradients with no
+            Hessian. By default it is exact up to 1,024 parameters.
+    """
+
+    radius: float | None = None
+    units: str = "none"
+    exact: bool | None = None
+
+    default_max_steps: ClassVar[int] = 10_000
+
+    def __post_init__(self) -> None:
+        if self.radius is not None:
+            require_number("radius", self.radius, positive=True)
+        if self.units not in _UNITS:
+            raise ValueError(f"units must be one of {_UNITS}, not {self.units!r}.")
+
+    def init(self, objective: Objective, point: Point) -> _Region:
+        zero = jnp.zeros_like(point.value)
+        return _Region(zero, jnp.zeros_like(point.params), jnp.linalg.norm(point.grad))
+
+    def step(self, objective: Objective, point: Point, state: _Region) -> tuple[Point, Any]:
+        propose, scale = self._model(objective, point, state)
+        first_radius = self.radius
+        if first_radius is None:
+            length = jnp.linalg.norm(scale * point.params)
+            first_radius = jnp.where(
+                (length == 0) | (self.units == "none"), jnp.maximum(length, 1), length
+            )
+
+        def attempt(search: tuple[Any, ...]) -> tuple[Any, ...]:
+            _, radius, tries, _ = search
+            step, predicted = propose(radius)
+            line = Line(objective.uncounted().at, point, step)
+            trial = line.at(1)
+            agreement = line.rise(line.origin, trial) / predicted
+            accepted = (predicted < 0) & (agreement > 1e-4)
+            length = jnp.linalg.norm(scale * step)
+            radius = jnp.where(agreement > 0.75, jnp.maximum(radius, 2 * length), radius)
+            radius = jnp.where(
+                accepted & (agreement > 0.25), radius, 0.25 * jnp.fmin(length, radius)
+            )
+            after = select(accepted, line.point(trial), point)
+            return after, radius, tries + 1, accepted | ~line.moves(trial.length)
+
+        start = (point, jnp.where(state.radius > 0, state.radius, first_radius), 0, False)
+        after, radius, tries, _ = lax.while_loop(lambda search: ~search[3], attempt, start)
+        objective.charge(tries)
+        radius = jnp.where(jnp.any(after.params != point.params), radius, 0)  # or start afresh
+        return never_uphill(point, after), _Region(radius, scale, state.first_gradient)
+
+    def searches(self) -> bool:
+        return True
+
+    def _model(self, objective: Objective, point: Point, state: _Region) -> tuple[Proposer, Any]:
+        if not (len(point.params) <= DENSE_SIZE if self.exact is None else self.exact):
+            if self.units != "none":
+                raise ValueError(f"units={self.units!r} needs the exact subproblem: exact=True.")
+            return _steihaug(objective, point, state), jnp.ones_like(point.params)
+        hessian = objective.hessian(point.params)
+        scale = self._scale(point, state, jnp.sqrt(jnp.abs(jnp.diagonal(hessian))))
+        values, vectors = jnp.linalg.eigh(hessian / scale / scale[:, None])
+        return _exact(point, Curvature.of_matrix(hessian), values, vectors, scale), scale
+
+    def _scale(self, point: Point, state: _Region, column_norms: jax.Array) -> jax.Array:
+        if self.units == "curvature":
+            scale = jnp.maximum(state.scale, column_norms)
+            return jnp.where(scale == 0, 1, scale)
+        if self.units == "params":
+            # A parameter may cross zero, so its remembered size only fades.
+            size = jnp.maximum(
+                jnp.abs(point.params), jnp.where(state.scale > 0, 0.8 / state.scale, 0)
+            )
+            return jnp.where(size > 0, 1 / size, 1)
+        return jnp.ones_like(point.params)
+
+
+class LevenbergMarquardt(TrustRegion):
+    """The Gauss–Newton model JᵀRJ of a `Problem` in a trust region (Moré, 1978), for any loss.
+
+    It works from a QR factorisation of √R·J, so it never squares the condition number.
+    """
+
+    units: str = "curvature"
+
+    def _model(self, objective: Objective, point: Point, state: _Region) -> tuple[Proposer, Any]:
+        root = objective.gauss_newton_root(point.params)
+        scale = self._scale(point, state, jnp.linalg.norm(root, axis=0))
+        _, singular, vectors = jnp.linalg.svd(root / scale, full_matrices=False)
+        curvature = Curvature.of_root(root)
+        return _exact(point, curvature, singular[::-1] ** 2, vectors[::-1].T, scale), scale
+
+
+def _exact(
+    point: Point, curvature: Curvature, values: jax.Array, vectors: jax.Array, scale: jax.Array
+) -> Proposer:
+    """The subproblem's global minimum, from the scaled Hessian's ascending eigenvalues."""
+    newton = curvature.newton_step(point)
+    indefinite = jnp.any(curvature.negative())
+    slopes = (point.grad / scale) @ vectors
+    values = jnp.where(indefinite, values, jnp.maximum(values, 0))
+    gaps = values - jnp.minimum(values[0], 0)
+
+    def propose(radius: jax.Array) -> tuple[jax.Array, jax.Array]:
+        amounts = _amounts_at_radius(slopes, gaps, radius)
+        # The hard case: with no slope along the lowest curvature, that direction takes up the rest.
+        spare = jnp.sqrt(jnp.maximum(radius**2 - amounts @ amounts, 0))
+        hard = (values[0] < 0) & (amounts[0] == 0)
+        amounts = jnp.where(hard & (jnp.arange(len(amounts)) == 0), spare, amounts)
+        on_boundary = vectors @ amounts / scale, slopes @ amounts + 0.5 * values @ amounts**2
+        inside = ~indefinite & (jnp.linalg.norm(scale * newton) <= radius)
+        return select(inside, (newton, 0.5 * point.grad @ newton), on_boundary)
+
+    return propose
+
+
+def _amounts_at_radius(slopes: jax.Array, gaps: jax.Array, radius: jax.Array) -> jax.Array:
+    """−slopes/(gaps + shift), for the least shift ≥ 0 that keeps its length within the radius."""
+
+    def amounts(shift: jax.Array) -> jax.Array:
+        return jnp.where(slopes == 0, 0, -slopes / (gaps + shift))
+
+    def too_long(search: tuple[jax.Array, Any]) -> jax.Array:
+        excess = jnp.linalg.norm(amounts(search[0])) / radius - 1
+        return (excess > epsilon(slopes) ** 0.5) & (search[1] < _SHIFT_ITERATIONS)
+
+    def raise_shift(search: tuple[jax.Array, Any]) -> tuple[jax.Array, Any]:
+        # Newton's method on 1/length, which is nearly linear, rises to the root from below.
+        shift, relative = search[0], amounts(search[0]) / radius
+        squared = relative @ relative
+        rate = jnp.sum(jnp.where(slopes == 0, 0, relative**2 / (gaps + shift)))
+        return shift + (jnp.sqrt(squared) - 1) * squared / rate, search[1] + 1
+
+    least = jnp.maximum(jnp.max(jnp.abs(slopes) / radius - gaps), 0)
+    return amounts(lax.while_loop(too_long, raise_shift, (least, 0))[0])
+
+
+def _steihaug(objective: Objective, point: Point, state: _Region) -> Proposer:
+    """One run of conjugate gradients. If its step is rejected, shorter ones follow the same line."""
+    radius = jnp.where(
+        state.radius > 0, state.radius, jnp.maximum(jnp.linalg.norm(point.params), 1)
+    )
+    solve = truncated_solve(objective, point, state.first_gradient, radius)
+    step = jnp.where(solve.blocked, to_boundary(solve.step, solve.direction, radius), solve.step)
+    escape = escape_from_saddle(objective, point, step)
+    step = jnp.where(jnp.any(escape != 0), radius * escape, step)
+    slope, bend = point.grad @ step, step @ objective.hvp(point.params, step)
+
+    def propose(radius: jax.Array) -> tuple[jax.Array, jax.Array]:
+        share = jnp.fmin(radius / jnp.linalg.norm(step), 1)
+        return share * step, share * slope + 0.5 * share**2 * bend
+
+    return propose

@@ -1,0 +1,56 @@
+"""How a user wants a task minimised."""
+
+import dataclasses
+
+import numpy as np
+
+from jaxreg.optimizers.base import Optimizer
+from jaxreg.runtime.checks import require_count, require_number
+from jaxreg.solving.driver import Run
+from jaxreg.solving.progress import Limits, Stop
+from jaxreg.solving.task import Task
+
+_DEFAULT_TOL = {np.dtype(np.float64): 1e-7, np.dtype(np.float32): 1e-4}
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    optimizer: Optimizer | None = None
+    tol: float | None = None
+    max_steps: int | None = None
+    stop: Stop | None = None
+    history: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.optimizer, Optimizer | None):
+            raise TypeError(
+                f"optimizer must be an Optimizer, such as jaxreg.Newton(), not {self.optimizer!r}."
+            )
+        if not isinstance(self.stop, Stop | None):
+            raise TypeError(f"stop must be a Stop, such as Stop(grad=1e-6), not {self.stop!r}.")
+        if self.tol is not None:
+            require_number("tol", self.tol, below=1)
+        if self.max_steps is not None:
+            require_count("max_steps", self.max_steps)
+
+    def limits(self, task: Task, optimizer: Optimizer) -> Limits:
+        if task.nonsmooth is not None and not optimizer.proximal:
+            raise ValueError(
+                f"{type(optimizer).__name__} cannot honour l1 or bounds; "
+                "use ProximalNewton(), FISTA() or optimizer=None."
+            )
+        return Limits(
+            _DEFAULT_TOL[task.start.dtype] if self.tol is None else self.tol,
+            optimizer.default_max_steps if self.max_steps is None else self.max_steps,
+            None if self.stop is None else self.stop.thresholds(),
+        )
+
+    def run(self, task: Task, optimizer: Optimizer) -> Run:
+        return Run(
+            task.objective,
+            optimizer.ready_to_compile(task.start.dtype),
+            task.start,
+            self.limits(task, optimizer),
+            history=self.history,
+            check_first=task.start_is_given,
+        ).finish()

@@ -1,0 +1,93 @@
+"""`minimize` inside a caller's `jit`, `vmap` or `grad`: the driver's steps as one JAX loop."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxreg.objectives.base import DENSE_SIZE, Objective
+from jaxreg.objectives.composite import CompositeObjective
+from jaxreg.objectives.curvature import Curvature
+from jaxreg.objectives.krylov import conjugate_gradients
+from jaxreg.objectives.point import select
+from jaxreg.optimizers.base import Optimizer
+from jaxreg.runtime.precision import epsilon
+from jaxreg.solving import loop
+from jaxreg.solving.convergence import is_flat_minimum
+from jaxreg.solving.progress import RUNNING, Limits, Progress
+from jaxreg.solving.result import Result, Status
+
+
+def solve_traced(objective: Objective, optimizer: Optimizer, params: Any, limits: Limits) -> Result:
+    """The solution's derivatives come from the condition that it is stationary, not from the steps."""
+    limits = limits.ready_to_compile(params.dtype)
+    solution, (status, *counts) = _solve(objective, optimizer, params, limits)
+    steps, passes, check_passes = counts
+    return Result(
+        params=solution,
+        value=objective.at(solution).value,
+        status=status.astype(jnp.int32),
+        message="This run was traced by JAX; see its status.",
+        steps=steps.astype(jnp.int32),
+        passes=passes,
+        check_passes=check_passes,
+        seconds=float("nan"),
+        check_seconds=float("nan"),
+    )
+
+
+@jax.jit
+def _solve(objective: Objective, optimizer: Optimizer, params: Any, limits: Limits) -> Any:
+    def run(_: Any, start: jax.Array) -> tuple[jax.Array, Any]:
+        progress = _run(objective, optimizer, start, limits)
+        as_asked = (progress.status == Status.CONVERGED) | (progress.status == Status.STOPPED)
+        facts = progress.status, progress.steps, progress.passes, progress.check_passes
+        solution = jnp.where(as_asked, progress.point.params, progress.best.params)
+        return solution, [fact.astype(start.dtype) for fact in facts]
+
+    stationarity = functools.partial(_stationarity, objective)
+    return lax.custom_root(stationarity, params, run, _solve_symmetric, has_aux=True)
+
+
+def _run(objective: Objective, optimizer: Optimizer, params: jax.Array, limits: Limits) -> Progress:
+    def advance_and_check(carry: tuple[Progress, Any]) -> tuple[Progress, Any]:
+        progress, state, _ = loop.advance(
+            objective, optimizer, *carry, limits, limits.max_steps, None, record=False
+        )
+        dense = len(params) <= DENSE_SIZE
+        checked, verdict, passed = loop.judge(objective, None, progress, limits.tol, dense=dense)
+        minimum = lax.cond(
+            passed & jnp.any(verdict.flat != 0),
+            lambda: is_flat_minimum(objective, progress.point, verdict.flat),
+            lambda: True,
+        )
+        ending = jnp.where(minimum, jnp.int32(Status.CONVERGED), jnp.int32(Status.STALLED))
+        return select(passed, checked._replace(status=ending), checked), state
+
+    start = loop.start(objective, optimizer, params, jnp.array(True))
+    return lax.while_loop(lambda carry: carry[0].status == RUNNING, advance_and_check, start)[0]
+
+
+def _stationarity(objective: Objective, params: jax.Array) -> jax.Array:
+    """Zero at a solution, with a symmetric Jacobian."""
+    if not isinstance(objective, CompositeObjective):
+        return objective.at(params).grad
+    face = objective.face(objective.at(params))
+    _, lower, upper = objective.nonsmooth
+    held_at = jnp.where(params <= lower, lower, jnp.where(params >= upper, upper, 0))
+    return jnp.where(
+        face.free, face.at(jnp.where(face.free, params, held_at)).grad, params - held_at
+    )
+
+
+def _solve_symmetric(product: Any, right_side: jax.Array) -> jax.Array:
+    def solve(product: Any, vector: jax.Array) -> jax.Array:
+        if len(vector) <= DENSE_SIZE:
+            hessian = jax.vmap(product)(jnp.eye(len(vector), dtype=vector.dtype))
+            return Curvature.of_matrix(hessian).solve(vector)
+        tolerance = epsilon(vector) ** 0.7 * jnp.linalg.norm(vector)
+        return conjugate_gradients(product, -vector, tolerance, 10 * len(vector)).step
+
+    return lax.custom_linear_solve(product, right_side, solve, symmetric=True)
