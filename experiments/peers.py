@@ -95,40 +95,20 @@ def optax_lbfgs(X, y, tol):
     import jax
 
     with jax.enable_x64(True):
-        return np.asarray(_optax_solver()(X, y, tol))
+        return np.asarray(_optax_solver()(np.zeros(X.shape[1] + 1), (X, y), tol)[0])
 
 
 @functools.cache
 def _optax_solver():
-    import jax
     import jax.numpy as jnp
-    import optax
 
-    @jax.jit
-    def solve(X, y, tol):
-        def mean_loss(params):
-            z = X @ params[:-1] + params[-1]
-            total = jnp.sum(jnp.logaddexp(0, z) - y * z) + 0.5 * params[:-1] @ params[:-1]
-            return total / len(X)
+    from experiments import rivals
 
-        solver, evaluate = optax.lbfgs(), optax.value_and_grad_from_state(mean_loss)
+    def mean_loss(params, X, y):
+        z = X @ params[:-1] + params[-1]
+        return (jnp.sum(jnp.logaddexp(0, z) - y * z) + 0.5 * params[:-1] @ params[:-1]) / len(X)
 
-        def step(carry):
-            params, state = carry
-            value, grad = evaluate(params, state=state)
-            move, state = solver.update(
-                grad, state, params, value=value, grad=grad, value_fn=mean_loss
-            )
-            return params + move, state
-
-        def unfinished(carry):
-            count, grad = (optax.tree.get(carry[1], name) for name in ("count", "grad"))
-            return (count == 0) | ((count < MAX_ITERATIONS) & (jnp.abs(grad).max() > tol))
-
-        start = jnp.zeros(X.shape[1] + 1)
-        return jax.lax.while_loop(unfinished, step, (start, solver.init(start)))[0]
-
-    return solve
+    return rivals.optax_lbfgs(mean_loss, MAX_ITERATIONS)
 
 
 PEERS: dict[str, Entrant] = {

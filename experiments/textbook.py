@@ -2,7 +2,8 @@
 
     python -m experiments.textbook DATA_FOLDER [--out FOLDER]
 
-The folder holds mlia/testSet.txt and mlia/ex0.txt, from Peter Harrington's Machine Learning in Action.
+The folder holds mlia/testSet.txt and mlia/ex0.txt, from Peter Harrington's book
+Machine Learning in Action.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 from . import losses as losses
+from . import suite as suite
 from .calculus import directional_derivative as directional_derivative
 from .calculus import taylor as taylor
-from .comparison import suite as suite
 from .comparison.compare import compare as compare
 from .comparison.compare import sweep as sweep
 from .comparison.profiles import compare_suite as compare_suite

@@ -8,7 +8,7 @@ from typing import Any
 
 import jaxreg
 from jaxreg.comparison.contest import Entrant
-from jaxreg.comparison.suite import Case
+from jaxreg.suite import Case
 
 LOSSES = {"logistic": jaxreg.losses.logistic, "squared": jaxreg.losses.squared}
 

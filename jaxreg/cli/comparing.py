@@ -13,11 +13,10 @@ from jaxreg.cli import choices
 from jaxreg.cli.datasets import Dataset
 from jaxreg.comparison.plots import draw_fit, new_figure
 from jaxreg.comparison.results import Comparison
-from jaxreg.comparison.suite import Case
-from jaxreg.losses import as_loss
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.task import Task
+from jaxreg.suite import Case
 
 _CHECKED_DIRECTIONS = 10
 _SWEPT_MULTIPLES = np.geomspace(0.01, 100, 33)
@@ -43,11 +42,9 @@ class Bench(NamedTuple):
         runs, figures = self._compare(Case(dataset.source, problem), usual), {}
         if dataset.X.shape[1] <= 2:
             coef, intercept = problem.unravel(runs.reference.params)
-            # A bare loss declares no mean, so with two classes show where z changes sign.
-            declared = as_loss(problem.loss).mean
-            to_mean = declared or (
-                jax.nn.sigmoid if choices.names_a_file(chosen) and dataset.classes else np.asarray
-            )
+            # A bare loss declares no mean; with two classes, take its z as the log-odds.
+            log_odds = dataset.classes and chosen != "squared"
+            to_mean = problem.loss.mean or (jax.nn.sigmoid if log_odds else np.asarray)
 
             def predict(X: np.ndarray) -> np.ndarray:
                 return np.asarray(to_mean((X - mean) / deviation @ coef + intercept))
@@ -101,7 +98,7 @@ class Bench(NamedTuple):
 
 
 def _safe_step(case: Case) -> float:
-    """One over the largest curvature at the start, which is where the built-in losses curve most."""
+    """One over the largest curvature at the start, where the built-in losses curve most."""
     if isinstance(case.f, Problem):
         hessian = case.f.hessian(case.f.default_start() if case.x0 is None else case.x0)
     else:
@@ -111,7 +108,7 @@ def _safe_step(case: Case) -> float:
     largest = np.abs(np.linalg.eigvalsh(hessian)).max() if np.isfinite(hessian).all() else 0
     if not largest:
         raise ValueError(
-            "There is no curvature at the start to set a fixed step by; choose optimizers that search."
+            "No curvature at the start to set a fixed step by; choose optimizers that search."
         )
     return float(1 / largest)
 

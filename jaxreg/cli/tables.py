@@ -26,6 +26,8 @@ _MISSING = {"", "?", "-", ".", "na", "n/a", "#n/a", "nan", "null", "none"}
 class Row(NamedTuple):
     line: int
     cells: list[str]
+    #: How many empty cells followed the last of `cells`.
+    blanks: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +88,7 @@ def read_table(path: Path, header: bool | None = None, decimal: str | None = Non
 
 
 def _split(text: str, separator: str) -> Iterator[Row]:
-    """The rows that hold anything, without comments and without empty cells at their ends."""
+    """The rows that hold anything, without the empty cells at their ends."""
     if separator == " ":
         text = text.replace("\t", " ")
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
@@ -95,7 +97,7 @@ def _split(text: str, separator: str) -> Iterator[Row]:
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            yield Row(reader.line_num, cells)
+            yield Row(reader.line_num, cells, len(raw) - len(cells))
 
 
 def _numbers_found(text: str, separator: str) -> int:
@@ -139,11 +141,13 @@ def _find_table(path: Path, rows: list[Row], header: bool | None) -> tuple[list[
     body = rows[first:]
     if not body:
         raise ValueError(f"{path} has a header but no rows of data.")
+    if width < len(names) <= width + body[0].blanks:
+        raise ValueError(f"{path}: column {names[width]!r} has no values.")
     for row in body:
         if len(row.cells) != width:
             raise ValueError(
-                f"{path}, line {row.line}: found {len(row.cells)} values where other rows have "
-                f"{width}; a value may be missing."
+                f"{path}, line {row.line}: the row has {len(row.cells)} of the table's {width} "
+                "values; a value is missing or stray."
             )
     return _without_row_numbers(names, body, width)
 

@@ -169,12 +169,14 @@ def draw_fit(
     mean = predict(np.column_stack([part.ravel() for part in grid])).reshape(grid[0].shape)
     if classes:
         for value, (label, marker) in enumerate(zip(classes, "os", strict=True)):
-            axes.scatter(*X[y == value].T, s=16, marker=marker, label=literal(label))
+            axes.scatter(
+                X[y == value, 0], X[y == value, 1], s=16, marker=marker, label=literal(label)
+            )
         axes.contour(*grid, mean, levels=[0.5], colors="black")
         axes.legend(title=literal(names[2]))
         axes.set_title("Decision boundary")
     else:
-        points = axes.scatter(*X.T, c=y, s=16)
+        points = axes.scatter(X[:, 0], X[:, 1], c=y, s=16)
         axes.clabel(axes.contour(*grid, mean, norm=points.norm))
         axes.figure.colorbar(points, label=literal(names[2]))
         axes.set_title("Level lines of the best-fit plane")

@@ -10,7 +10,7 @@ from jaxreg.comparison.compare import compare
 from jaxreg.comparison.contest import Entrant
 from jaxreg.comparison.report import Column, Report, as_text_table
 from jaxreg.comparison.results import Comparison
-from jaxreg.comparison.suite.case import Case
+from jaxreg.suite.case import Case
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,6 +39,14 @@ def compare_suite(
     return SuiteComparison(cases, comparisons)
 
 
+def as_ratios(costs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Each optimizer's cost on each case, as a multiple of the least."""
+    table = np.array(list(costs.values()))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        ratios = np.where(table == table.min(axis=0), 1, table / table.min(axis=0))
+    return dict(zip(costs, np.where(np.isinf(table), np.inf, ratios), strict=True))
+
+
 class SuiteComparison(Mapping[str, Comparison]):
     """Maps each case's name to its `Comparison`."""
 
@@ -62,13 +70,7 @@ class SuiteComparison(Mapping[str, Comparison]):
 
     def ratios(self, cost: str = "passes") -> dict[str, np.ndarray]:
         """`costs` as multiples of the best on each case."""
-        costs = self.costs(cost)
-        best = np.min(list(costs.values()), axis=0)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return {
-                name: np.where(np.isinf(own), np.inf, np.where(own == best, 1, own / best))
-                for name, own in costs.items()
-            }
+        return as_ratios(self.costs(cost))
 
     def rows(self) -> list[dict[str, Any]]:
         by_passes, by_time = map(self.ratios, _COSTS)

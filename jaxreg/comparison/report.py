@@ -76,7 +76,9 @@ class Report(NamedTuple):
 
     def _steps(self) -> Iterable[Record]:
         for record, history in self.runs:
-            run = {key: record[key] for key in ("problem", "optimizer", "trial") if key in record}
+            run: Record = {
+                key: record[key] for key in ("problem", "optimizer", "trial") if key in record
+            }
             for step, entry in enumerate(zip(*_series(history).values(), strict=True)):
                 yield {**run, "step": step, **dict(zip(_SERIES, entry, strict=True))}
 
@@ -92,11 +94,12 @@ class Report(NamedTuple):
         template = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
         encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
         page = jinja2.Template(template, autoescape=True)
-        settings = {record["optimizer"]: record["settings"] for record, _ in reversed(self.runs)}
+        firsts = [record for record, _ in self.runs if record["trial"] == 0]
+        settings = {record["optimizer"]: record["settings"] for record in firsts}
         seeds = sorted({record["seed"] for record, _ in self.runs if record["seed"] is not None})
         terms = {name: "default" if value is None else value for name, value in self.terms.items()}
-        facts = {**dict(reversed(settings.items()))}, {**terms, "seeds": seeds or "none", **setup}
-        return page.render(report=self, images=encoded, settings=facts[0], setup=facts[1])
+        facts = {**terms, "seeds": seeds or "none", **setup}
+        return page.render(report=self, images=encoded, settings=settings, setup=facts)
 
 
 def _setup() -> Record:

@@ -157,7 +157,7 @@ class Comparison(Mapping[str, TimedResult]):
             "optimum": self.reference.value,
         }
         columns = self._columns() + _TIMES
-        note = f"{self._note()} Times are to a share of the starting gap, without compiling or scoring."
+        note = f"{self._note()} Times are to a share of the first gap, less compiling and scoring."
         return Report(columns, self.rows(), note, list(self.records()), figures, terms).save(folder)
 
     def _columns(self) -> list[Column]:
@@ -168,8 +168,8 @@ class Comparison(Mapping[str, TimedResult]):
         if self.reference.converged:
             return f"The gap is to the optimum, {self.reference.value:.12g}, from a tighter solve."
         return (
-            f"The gap is to the lowest value found, {self.reference.value:.12g}, which is no proven "
-            f"optimum. {self.reference.message}"
+            f"The gap is to the lowest value found, {self.reference.value:.12g}, which is no "
+            f"proven optimum. {self.reference.message}"
         )
 
 

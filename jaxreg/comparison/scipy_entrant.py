@@ -1,4 +1,4 @@
-"""`scipy.optimize.minimize` as an entrant, with JAX's derivatives and jaxreg's clock and verdict."""
+"""`scipy.optimize.minimize` as an entrant, with JAX's derivatives and jaxreg's verdict."""
 
 import dataclasses
 import time
@@ -79,7 +79,7 @@ class SciPy:
             verdict,
             params=end,
             status=status,
-            message=f"SciPy reports {'success' if outcome.success else 'failure'}: {outcome.message}",
+            message=f"SciPy {'succeeded' if outcome.success else 'failed'}: {outcome.message}",
             steps=steps,
             passes=watched.passes,
             seconds=seconds,

@@ -30,6 +30,11 @@ class Costs(NamedTuple):
 class Objective(Struct):
     """A function of one flat vector. It is smooth, but for any `l1` penalty and bounds."""
 
+    @property
+    def has_curved_valleys(self) -> bool:
+        """False if the value can only stay level along straight lines, as for a linear model."""
+        return True
+
     def at(self, params: jax.Array) -> Point:
         """The value and gradient at `params`."""
         raise NotImplementedError
@@ -76,7 +81,7 @@ class Objective(Struct):
         return 0
 
     def steepest_slope(self, point: Point) -> jax.Array:
-        """What vanishes at a minimum: the gradient or, if there are kinks, the least subgradient."""
+        """What vanishes at a minimum: the gradient or, given kinks, the least subgradient."""
         return point.grad
 
     def face(self, point: Point) -> "Objective":

@@ -56,6 +56,10 @@ class _Wrapper(Objective):
 
     smooth: Objective
 
+    @property
+    def has_curved_valleys(self) -> bool:
+        return self.smooth.has_curved_valleys
+
     def costs(self, size: int) -> Costs:
         return self.smooth.costs(size)
 

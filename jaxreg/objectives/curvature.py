@@ -84,7 +84,7 @@ class Curvature(NamedTuple):
         )
 
     def convex_hessian(self) -> jax.Array:
-        """The Hessian, before any `pivot`, with enough added to its diagonal to make it definite."""
+        """The Hessian, before any `pivot`, with enough on its diagonal to make it definite."""
         shift = 2 * jnp.maximum(-self.values.min(), 0) + 8 * self.floor
         return (
             (self.matrix + shift * jnp.eye(len(self.scale), dtype=shift.dtype))
@@ -114,6 +114,10 @@ class Curvature(NamedTuple):
         """Whether some direction has a slope but no curvature, so the true step is infinite."""
         return jnp.any((self._signal(point) != 0) & (jnp.abs(self.values) < self.floor))
 
+    def uncertainty(self, point: Point) -> jax.Array:
+        """How far the gradient's rounding error could move each parameter's Newton step."""
+        return jnp.abs(self.directions) @ (self._noise(point) / self._magnitudes()) / self.scale
+
     def norm(self, step: jax.Array) -> jax.Array:
         """√|sᵀHs|: the length of a step, in no particular units."""
         scaled = self._scaled(step)
@@ -134,14 +138,16 @@ class Curvature(NamedTuple):
     def _signal(self, point: Point) -> jax.Array:
         """The gradient in each direction, or zero where it is within its rounding error."""
         components = self._components(point.grad)
+        return jnp.where(jnp.abs(components) <= self._noise(point), 0, components)
+
+    def _noise(self, point: Point) -> jax.Array:
         spread = jnp.abs(self.directions)
         # Rounded predictions disturb a direction in proportion to the root of its curvature.
         predictions = (jnp.abs(self.matrix) @ jnp.abs(self._scaled(point.params))) @ spread
         summation = summation_terms(point, self.scale, self.reach) @ spread
         projection = jnp.abs(self._scaled_gradient(point.grad)) @ spread
         terms = jnp.sqrt(jnp.abs(self.values)) * predictions + summation + projection
-        noise = GRADIENT_NOISE * epsilon(components) * terms
-        return jnp.where(jnp.abs(components) <= noise, 0, components)
+        return GRADIENT_NOISE * epsilon(terms) * terms
 
     def _magnitudes(self) -> jax.Array:
         return jnp.maximum(jnp.abs(self.values), self.floor)

@@ -31,6 +31,10 @@ class LinearObjective(RowObjective):
     #: The curvature everywhere, if the loss is quadratic and it has been computed.
     constant_curvature: Curvature | None = None
 
+    @property
+    def has_curved_valleys(self) -> bool:
+        return False
+
     def predict(self, block: Block, params: jax.Array) -> tuple[jax.Array, Callable[..., Any]]:
         return block.times(self._inner(params)), block.transposed_times
 
@@ -67,7 +71,9 @@ class LinearObjective(RowObjective):
             curvature = Curvature.of_matrix(gram + jnp.diag(self.penalty()), self.null_space)
             if self.coarse:
                 curvature = curvature._replace(floor=jnp.maximum(curvature.floor, _COARSE_FLOOR))
-        column_norms = jnp.sqrt(jnp.where(total > 0, diagonal / total, 0) * self.rows.count())
+        column_norms = jnp.sqrt(
+            jnp.where(total > 0, diagonal / total, 0) * self.rows.total_weight()
+        )
         return curvature._replace(reach=column_norms / curvature.scale, pivot=self._pivot())
 
     def line(self, point: Point, direction: jax.Array) -> Line:

@@ -78,6 +78,6 @@ class Line:
         return (length > 0) & jnp.any(jnp.abs(moved - self.start.params) > 0)
 
 
-def select(condition: jax.Array, chosen: Any, otherwise: Any) -> Any:
+def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
     """`jnp.where` for whole pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)

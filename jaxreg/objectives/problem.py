@@ -99,7 +99,7 @@ class Problem:
         return self._evaluate(_hvp, p=p, v=v)
 
     def unravel(self, p: Any) -> Any:
-        """A flat vector as `(coef, intercept)` or, for a nonlinear model, in the shape of `init`."""
+        """A flat vector as `(coef, intercept)` or, for a nonlinear model, shaped like `init`."""
         p = self.vector("p", p)
         if self.model is not None:
             return self.layout.unflatten(p)
@@ -111,7 +111,8 @@ class Problem:
         if vector.shape != (self.size,):
             parts = " (the coefficients, then the intercept)" * self.intercept
             raise ValueError(
-                f"{name} must be a vector of {self.size} numbers{parts}, but has shape {vector.shape}."
+                f"{name} must be a vector of {self.size} numbers{parts}, "
+                f"but has shape {vector.shape}."
             )
         return vector
 

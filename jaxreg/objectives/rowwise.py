@@ -36,12 +36,12 @@ class Rows(NamedTuple):
     def shift(self, z: jax.Array) -> jax.Array:
         return z if self.offsets is None else z + self.offsets
 
-    def count(self) -> Any:
+    def total_weight(self) -> Any:
         return len(self.targets) if self.weights is None else self.weights.sum()
 
 
 class RowObjective(Objective):
-    """Σ cᵢ·loss(zᵢ, yᵢ) + ½·Σ penaltyⱼ·paramsⱼ². Subclasses say how z follows from the parameters."""
+    """Σ cᵢ·loss(zᵢ, yᵢ) + ½·Σ penaltyⱼ·paramsⱼ². Subclasses say what z is."""
 
     loss: Callable[[Any, Any], Any]
     matrix: DesignMatrix

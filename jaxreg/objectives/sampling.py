@@ -4,6 +4,8 @@ Rows are drawn in proportion to how unusual they are and weighted back, so rare 
 classes are present, and the order of the rows does not matter.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -48,7 +50,7 @@ def draw_sample(
     draws = (np.arange(size) + np.random.default_rng(0).random(size)) * share
     picks = np.searchsorted(cumulative, draws)
 
-    weights = share / chances[picks] * (1 if data.weights is None else data.weights[picks])
+    weights: Any = share / chances[picks] * (1 if data.weights is None else data.weights[picks])
     offsets = None if data.offset is None else data.offset[picks]
     centre = objective.matrix.centre
     rows = jax.tree.map(lambda a: on_device(a, centre.dtype), Rows(data.y[picks], weights, offsets))
@@ -62,8 +64,8 @@ def _chances(objective: LinearObjective, unusual: jax.Array, size: int) -> jax.A
     # Rows of a rare class stand out by their slope at the start.
     _, slopes = objective.losses_and_slopes(rows.shift(jnp.full_like(unusual, 1e-30)), rows.targets)
     slopes = jnp.nan_to_num(slopes, posinf=0, neginf=0)
-    surprise = jnp.abs(slopes - rows.weigh(slopes).sum() / rows.count())
-    usual_surprise = rows.weigh(surprise).sum() / rows.count()
+    surprise = jnp.abs(slopes - rows.weigh(slopes).sum() / rows.total_weight())
+    usual_surprise = rows.weigh(surprise).sum() / rows.total_weight()
     surprise = jnp.where(usual_surprise > 0, surprise / usual_surprise, 0)
     # Beyond the caps a row is certain to be drawn, and more chance would only draw it again.
     certain = count / size

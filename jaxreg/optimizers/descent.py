@@ -10,10 +10,11 @@ from jaxreg.objectives.point import Line, Point, select
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.bracketing import Wolfe
 from jaxreg.optimizers.steps import Fixed, Schedule, StepContext, StepRule, as_step_rule
+from jaxreg.runtime.struct import renamed
 
 
 class DescentState(NamedTuple):
-    index: jax.Array
+    taken: jax.Array
     #: The last step's length times the slope at its start.
     predicted_change: jax.Array
     memory: Any
@@ -22,7 +23,7 @@ class DescentState(NamedTuple):
 class Descent(Optimizer):
     """Subclass this and write `direction`; `step=` takes a number, a schedule or a `StepRule`."""
 
-    rule: StepRule
+    rule: Any = renamed(alias="step", default=None)
 
     #: Whether a step of length 1 along the direction is usually right, as for Newton's.
     scaled: ClassVar[bool] = False
@@ -38,7 +39,7 @@ class Descent(Optimizer):
             rule = as_step_rule(self.default_step if step is None else step)
             set_fields(self, rule, *args, **settings)
 
-        cls.__init__ = __init__  # type: ignore[method-assign, assignment]
+        cls.__init__ = __init__  # type: ignore[method-assign]
 
     def direction(self, objective: Objective, point: Point, memory: Any) -> jax.Array:
         raise NotImplementedError
@@ -60,13 +61,13 @@ class Descent(Optimizer):
             line = Line(objective.uncounted().at, point, direction)
         else:
             line = objective.line(point, direction)
-        trial = self.rule.choose(line, StepContext(state.index, self._guess(line, state)))
+        trial = self.rule.choose(line, StepContext(state.taken, self._guess(line, state)))
         objective.charge(line.passes(trial))
         after = line.point(trial)
         if self.rule.descends:
             after = never_uphill(point, after)
         memory = self.remember(state.memory, point, after, direction)
-        return after, DescentState(state.index + 1, trial.length * line.origin.slope, memory)
+        return after, DescentState(state.taken + 1, trial.length * line.origin.slope, memory)
 
     def searches(self) -> bool:
         return self.rule.descends

@@ -58,7 +58,7 @@ class Nesterov(Optimizer):
         rate = (
             one / jnp.maximum(jnp.max(jnp.abs(point.grad)), 1) if self.rate is None else self.rate
         )
-        return _Momentum(jnp.zeros_like(point.params), one, one * rate)
+        return _Momentum(jnp.zeros_like(point.params), 0 * one, one * rate)
 
     def step(self, objective: Objective, point: Point, state: _Momentum) -> tuple[Point, Any]:
         weight = 0.5 + jnp.sqrt(0.25 + state.weight**2)

@@ -35,9 +35,7 @@ class Optax(Optimizer):
             transformation = factory
             factory = lambda: transformation  # noqa: E731
         if not callable(factory):
-            raise TypeError(
-                "Optax needs a factory and its settings, as in Optax(optax.adam, learning_rate=0.1)."
-            )
+            raise TypeError("Optax needs a factory, as in Optax(optax.adam, learning_rate=0.1).")
         require_batching(1 if batch_size is None else batch_size, seed)
         if not isinstance(factory(**settings), optax.GradientTransformation):
             raise TypeError(f"{factory!r} does not build an optax transformation.")

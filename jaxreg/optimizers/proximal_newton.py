@@ -30,12 +30,13 @@ class ProximalNewton(Optimizer):
         composite = CompositeObjective.around(objective.uncounted(), point.params)
         face = composite.face(point)
         curvature = face.curvature(point.params)
-        # A step may change an intercept freely, so the model can use the better-behaved centred one.
+        # An intercept moves freely, so the model can use the better-behaved centred one.
         grad = jnp.where(face.free, curvature.centred_gradient(point.grad), 0)
         target = _minimise_model(
             curvature.convex_hessian(), grad, point.params, composite.nonsmooth, face.free
         )
-        target = target + (curvature.uncentred(target - point.params) - (target - point.params))
+        step = target - point.params
+        target += curvature.uncentred(step) - step  # moves the intercept alone
         line = _ProximalLine(composite, point, target)
         trial = Armijo().backtrack(line)
         objective.charge(objective.costs(len(target)).hessian + trial.tries)
@@ -66,8 +67,8 @@ def _minimise_model(
 ) -> jax.Array:
     """Minimise the quadratic plus the penalty, over the `free` parameters.
 
-    A sweep of coordinate descent finds which parameters rest on a kink or bound. A linear solve then
-    settles the others, which coordinate descent alone would do slowly for correlated columns.
+    A sweep of coordinate descent finds which parameters rest on a kink or bound. A linear solve
+    then settles the others, which coordinate descent would do slowly for correlated columns.
     """
     diagonal = jnp.diagonal(hessian)
 

@@ -16,7 +16,7 @@ class StepContext(NamedTuple):
     """What a step rule may know of the run so far."""
 
     #: The number of steps already taken.
-    index: jax.Array
+    taken: jax.Array
     #: A likely length: 1 for a Newton-like direction, otherwise one in line with the last step.
     guess: jax.Array
 
@@ -45,7 +45,7 @@ class Schedule(StepRule):
     length: Callable[[jax.Array], Any]
 
     def choose(self, line: Line, context: StepContext) -> Trial:
-        return line.at(self.length(context.index))
+        return line.at(self.length(context.taken))
 
 
 class Armijo(StepRule):
@@ -54,7 +54,7 @@ class Armijo(StepRule):
     Enough is `decrease` times what the slope at the start predicts (Armijo, 1966).
     """
 
-    initial: float = 1.0
+    initial: float | jax.Array = 1.0
     shrink: float = 0.5
     decrease: float = 1e-4
 

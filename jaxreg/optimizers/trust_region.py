@@ -24,6 +24,13 @@ _SHIFT_ITERATIONS = 50
 Proposer = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 
 
+class _Model(NamedTuple):
+    propose: Proposer
+    scale: jax.Array
+    #: The roots of the Hessian's diagonal, or zeros if unknown.
+    column_norms: jax.Array
+
+
 class _Region(NamedTuple):
     #: Zero until the first step has set it.
     radius: jax.Array
@@ -60,13 +67,12 @@ class TrustRegion(Optimizer):
         return _Region(zero, jnp.zeros_like(point.params), jnp.linalg.norm(point.grad))
 
     def step(self, objective: Objective, point: Point, state: _Region) -> tuple[Point, Any]:
-        propose, scale = self._model(objective, point, state)
-        first_radius = self.radius
-        if first_radius is None:
-            length = jnp.linalg.norm(scale * point.params)
-            first_radius = jnp.where(
-                (length == 0) | (self.units == "none"), jnp.maximum(length, 1), length
-            )
+        propose, scale, column_norms = self._model(objective, point, state)
+        # Small residuals carry the rounding of the large predictions that they were taken from.
+        hidden = epsilon(scale) * point.scatter * jnp.linalg.norm(column_norms * point.params)
+        point = point._replace(
+            rounding=point.rounding + jnp.minimum(4 * hidden, 1e-3 * jnp.abs(point.value))
+        )
 
         def attempt(search: tuple[Any, ...]) -> tuple[Any, ...]:
             _, radius, tries, _ = search
@@ -83,7 +89,7 @@ class TrustRegion(Optimizer):
             after = select(accepted, line.point(trial), point)
             return after, radius, tries + 1, accepted | ~line.moves(trial.length)
 
-        start = (point, jnp.where(state.radius > 0, state.radius, first_radius), 0, False)
+        start = (point, self._radius(point, state, scale), 0, False)
         after, radius, tries, _ = lax.while_loop(lambda search: ~search[3], attempt, start)
         objective.charge(tries)
         radius = jnp.where(jnp.any(after.params != point.params), radius, 0)  # or start afresh
@@ -92,15 +98,27 @@ class TrustRegion(Optimizer):
     def searches(self) -> bool:
         return True
 
-    def _model(self, objective: Objective, point: Point, state: _Region) -> tuple[Proposer, Any]:
+    def _model(self, objective: Objective, point: Point, state: _Region) -> _Model:
         if not (len(point.params) <= DENSE_SIZE if self.exact is None else self.exact):
             if self.units != "none":
                 raise ValueError(f"units={self.units!r} needs the exact subproblem: exact=True.")
-            return _steihaug(objective, point, state), jnp.ones_like(point.params)
+            ones = jnp.ones_like(point.params)
+            radius = self._radius(point, state, ones)
+            return _Model(_steihaug(objective, point, state, radius), ones, 0 * ones)
         hessian = objective.hessian(point.params)
-        scale = self._scale(point, state, jnp.sqrt(jnp.abs(jnp.diagonal(hessian))))
+        norms = jnp.sqrt(jnp.abs(jnp.diagonal(hessian)))
+        scale = self._scale(point, state, norms)
         values, vectors = jnp.linalg.eigh(hessian / scale / scale[:, None])
-        return _exact(point, Curvature.of_matrix(hessian), values, vectors, scale), scale
+        return _Model(
+            _exact(point, Curvature.of_matrix(hessian), values, vectors, scale), scale, norms
+        )
+
+    def _radius(self, point: Point, state: _Region, scale: jax.Array) -> jax.Array:
+        length = jnp.linalg.norm(scale * point.params)
+        first = jnp.where((length == 0) | (self.units == "none"), jnp.maximum(length, 1), length)
+        return jnp.where(
+            state.radius > 0, state.radius, first if self.radius is None else self.radius
+        )
 
     def _scale(self, point: Point, state: _Region, column_norms: jax.Array) -> jax.Array:
         if self.units == "curvature":
@@ -123,12 +141,15 @@ class LevenbergMarquardt(TrustRegion):
 
     units: str = "curvature"
 
-    def _model(self, objective: Objective, point: Point, state: _Region) -> tuple[Proposer, Any]:
+    def _model(self, objective: Objective, point: Point, state: _Region) -> _Model:
         root = objective.gauss_newton_root(point.params)
-        scale = self._scale(point, state, jnp.linalg.norm(root, axis=0))
+        norms = jnp.linalg.norm(root, axis=0)
+        scale = self._scale(point, state, norms)
         _, singular, vectors = jnp.linalg.svd(root / scale, full_matrices=False)
-        curvature = Curvature.of_root(root)
-        return _exact(point, curvature, singular[::-1] ** 2, vectors[::-1].T, scale), scale
+        propose = _exact(
+            point, Curvature.of_root(root), singular[::-1] ** 2, vectors[::-1].T, scale
+        )
+        return _Model(propose, scale, norms)
 
 
 def _exact(
@@ -175,11 +196,8 @@ def _amounts_at_radius(slopes: jax.Array, gaps: jax.Array, radius: jax.Array) ->
     return amounts(lax.while_loop(too_long, raise_shift, (least, 0))[0])
 
 
-def _steihaug(objective: Objective, point: Point, state: _Region) -> Proposer:
-    """One run of conjugate gradients. If its step is rejected, shorter ones follow the same line."""
-    radius = jnp.where(
-        state.radius > 0, state.radius, jnp.maximum(jnp.linalg.norm(point.params), 1)
-    )
+def _steihaug(objective: Objective, point: Point, state: _Region, radius: jax.Array) -> Proposer:
+    """One run of conjugate gradients. If its step is rejected, shorter ones follow its line."""
     solve = truncated_solve(objective, point, state.first_gradient, radius)
     step = jnp.where(solve.blocked, to_boundary(solve.step, solve.direction, radius), solve.step)
     escape = escape_from_saddle(objective, point, step)

@@ -16,7 +16,12 @@ _STATIC_ANNOTATIONS = (
 )
 
 
-@dataclass_transform(frozen_default=True)
+def renamed(*, alias: str, default: Any) -> Any:
+    """Tells type checkers of a field that a custom `__init__` takes under another name."""
+    return dataclasses.field()
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(renamed,))
 class Struct:
     """Subclassing makes a frozen dataclass whose numbers and arrays are pytree leaves.
 

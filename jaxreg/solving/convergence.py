@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.curvature import GRADIENT_NOISE, Curvature, summation_terms, weak_curvature
@@ -19,14 +18,14 @@ from jaxreg.objectives.krylov import (
     conjugate_gradients,
     downward_direction,
     estimate_scale,
-    scattered,
 )
 from jaxreg.objectives.point import Point
 from jaxreg.runtime.precision import epsilon
+from jaxreg.solving.plateaus import lost_in_a_valley, probe
 from jaxreg.solving.progress import Progress
 
 #: A coefficient below this many standard errors is held to the accuracy of one that size.
-NEGLIGIBLE = 0.1
+NEGLIGIBLE = 1e-3
 
 _OVERSHOOT = 8
 _MAX_PRODUCTS = 5000
@@ -89,38 +88,25 @@ def check_with_sample(
     return verdict._replace(excess=verdict.excess * (1 + error) / borne_out, trusted=trusted)
 
 
-@jax.jit
-def is_flat_minimum(objective: Objective, point: Point, flat: jax.Array) -> jax.Array:
-    """Whether, along a direction without curvature, the function is level or rises both ways.
-
-    That holds for a redundant parameter, and at the bottom of x⁴. It fails on a plateau, where the
-    function rises on one side only or falls further out.
-    """
-    objective, params = objective.face(point), point.params
-    here = objective.at(params)
-    lengths = jnp.array([0.01, 0.1, 0.5, 1.0], params.dtype)
-    points = lax.map(
-        lambda t: objective.at(params + t * flat), jnp.concatenate([lengths, -lengths])
-    )
-    rises = jnp.nan_to_num(points.value - here.value, nan=jnp.inf).reshape(2, -1)
-    # Stepping far along a direction that is flat only to rounding adds an error of its own.
-    noise = here.rounding + epsilon(params) ** 1.5 * jnp.abs(objective.hvp(params, params) @ params)
-    highest = rises.max(axis=1)
-    one_sided = (highest.min() <= noise) & (highest.max() > 1e3 * noise)
-    return ~one_sided & jnp.all(rises >= -noise)
-
-
 def _by_curvature(
     objective: Objective, progress: Progress, tol: jax.Array, curvature: Curvature
 ) -> Verdict:
     point = progress.point
     step = curvature.newton_step(point)
     resolution = NEGLIGIBLE * objective.statistical_error(point, curvature)
-    excess = _excess(objective, progress, step, curvature.scale, resolution, tol)
+    # At a singular minimum at zero, as of x⁴ + (x − y)², rounding hides the curvature long before
+    # the parameters vanish. There it must do that they are near zero.
+    past = jnp.minimum(progress.extent, 1)
+    singular_zero = jnp.any(curvature.weak()) & (jnp.abs(point.params) <= 10 * tol * past)
+    floor = jnp.where(singular_zero, jnp.maximum(past, resolution), resolution)
+    excess = _excess(objective, progress, step, curvature.scale, floor, tol)
+    endless = curvature.slopes_without_curving(point) & ~jnp.all(singular_zero)
+    if objective.has_curved_valleys:
+        endless |= lost_in_a_valley(progress, curvature)
     return Verdict(
-        excess=jnp.where(curvature.slopes_without_curving(point), jnp.inf, excess),
+        excess=jnp.where(endless, jnp.inf, excess),
         saddle=jnp.any(curvature.negative()),
-        flat=curvature.within(curvature.weak(), _probe(point.params)),
+        flat=curvature.within(curvature.weak(), probe(progress)),
         trusted=jnp.array(True),
         newton_step=step,
         resolution=resolution,
@@ -158,7 +144,7 @@ def _by_products(objective: Objective, progress: Progress, tol: jax.Array) -> Ve
     return Verdict(
         excess=excess,
         saddle=newton.curves_downward() | jnp.any(downward != 0),
-        flat=jnp.where(row_scale == 0, _probe(params), 0),
+        flat=jnp.where(row_scale == 0, probe(progress), 0),
         trusted=jnp.array(True),
         newton_step=step,
         resolution=jnp.zeros_like(step),
@@ -186,7 +172,7 @@ def _excess(
 
     # A parameter with a large offset, such as a date, can have many digits right and still be off.
     gain = 0.5 * jnp.abs(point.grad @ step)
-    allowed = tol * (jnp.abs(point.value) + tol * jnp.abs(progress.first_value - point.value))
+    allowed = tol * (jnp.abs(point.value) + tol * jnp.abs(progress.first.value - point.value))
     in_value = jnp.where(_is_rounding(point, step, scale), 0, jnp.sqrt(gain / allowed))
     excess = jnp.maximum(in_params, in_value)
     return jnp.where(point.is_finite() & jnp.isfinite(gain + excess), excess, jnp.inf)
@@ -196,10 +182,3 @@ def _is_rounding(point: Point, step: jax.Array, scale: jax.Array) -> jax.Array:
     """Whether the step gains no more than rounding the parameters loses."""
     lost = 16 * epsilon(step) * jnp.max(scale * jnp.abs(point.params))
     return jnp.sqrt(jnp.abs(point.grad @ step)) <= lost
-
-
-def _probe(params: jax.Array) -> jax.Array:
-    """Roughly the way from the origin to here, which is the way that a runaway has come."""
-    return jnp.where(jnp.abs(params) > epsilon(params) ** 2, params, 1) * (
-        1 + 0.1 * scattered(params)
-    )

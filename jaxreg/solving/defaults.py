@@ -9,6 +9,7 @@ from jaxreg.optimizers.lbfgs import LBFGS
 from jaxreg.optimizers.momentum import FISTA
 from jaxreg.optimizers.newton import Newton
 from jaxreg.optimizers.proximal_newton import ProximalNewton
+from jaxreg.optimizers.quasi_newton import BFGS
 from jaxreg.optimizers.trust_region import LevenbergMarquardt, TrustRegion
 from jaxreg.solving.driver import chain
 from jaxreg.solving.request import Request
@@ -25,7 +26,7 @@ def default_optimizers(task: Task) -> list[Optimizer]:
         return [LBFGS(), TrustRegion()]
     if task.is_linear:
         return [Newton(Wolfe())]
-    second_order = [TrustRegion(units="params"), TrustRegion(), Newton(Wolfe())]
+    second_order = [TrustRegion(units="params"), Newton(Wolfe()), TrustRegion(), BFGS()]
     if task.problem is None:
         return second_order
     return [LevenbergMarquardt(), LevenbergMarquardt(units="params"), *second_order]

@@ -14,8 +14,9 @@ from jaxreg.objectives.base import DENSE_SIZE, Objective
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.solving import loop
-from jaxreg.solving.convergence import Verdict, is_flat_minimum
+from jaxreg.solving.convergence import Verdict
 from jaxreg.solving.messages import describe
+from jaxreg.solving.plateaus import is_flat_minimum
 from jaxreg.solving.progress import RUNNING, Limits
 from jaxreg.solving.result import History, Result, Status
 from jaxreg.solving.terminal import progress_line

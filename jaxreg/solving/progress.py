@@ -58,7 +58,7 @@ class Progress(NamedTuple):
     point: Point
     previous: Point
     best: Point
-    first_value: jax.Array
+    first: Point
     #: The largest size that each parameter has had.
     extent: jax.Array
     status: jax.Array
@@ -82,7 +82,7 @@ class Progress(NamedTuple):
             point=point,
             previous=point,
             best=point,
-            first_value=point.value,
+            first=point,
             extent=jnp.abs(point.params),
             status=jnp.where(point.is_finite(), jnp.int32(RUNNING), jnp.int32(Status.NOT_FINITE)),
             steps=none,

@@ -1,7 +1,7 @@
 """`minimize` inside a caller's `jit`, `vmap` or `grad`: the driver's steps as one JAX loop."""
 
 import functools
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,19 +15,19 @@ from jaxreg.objectives.point import select
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.runtime.precision import epsilon
 from jaxreg.solving import loop
-from jaxreg.solving.convergence import is_flat_minimum
+from jaxreg.solving.plateaus import is_flat_minimum
 from jaxreg.solving.progress import RUNNING, Limits, Progress
 from jaxreg.solving.result import Result, Status
 
 
 def solve_traced(objective: Objective, optimizer: Optimizer, params: Any, limits: Limits) -> Result:
-    """The solution's derivatives come from the condition that it is stationary, not from the steps."""
+    """The solution's derivatives come from its being stationary, not from the steps."""
     limits = limits.ready_to_compile(params.dtype)
     solution, (status, *counts) = _solve(objective, optimizer, params, limits)
     steps, passes, check_passes = counts
     return Result(
         params=solution,
-        value=objective.at(solution).value,
+        value=cast(float, objective.at(solution).value),
         status=status.astype(jnp.int32),
         message="This run was traced by JAX; see its status.",
         steps=steps.astype(jnp.int32),

@@ -73,6 +73,6 @@ def test_contract(optimizer, compilations):
         np.testing.assert_array_equal(solve().params, result.params)
     assert compiled == []
 
-    if optimizer is not None:
+    if optimizer is not None and dataclasses.fields(optimizer):
         with pytest.raises(dataclasses.FrozenInstanceError):
             setattr(optimizer, dataclasses.fields(optimizer)[0].name, 1)

@@ -148,7 +148,7 @@ def test_a_users_step_rule():
         first: float
 
         def choose(self, line, context):
-            return line.at(self.first / 2**context.index)
+            return line.at(self.first / 2**context.taken)
 
     points = iterates(lambda x: 0.5 * x**2, 1, GradientDescent(Halving(0.5)), 2)
     np.testing.assert_allclose(points, [1, 0.5, 0.375])

@@ -38,7 +38,7 @@ def test_leaves_saddles_and_solves_rosenbrock(optimizer):
 
 @given(st.integers(0, 1000), st.floats(0, 8), st.booleans())
 def test_exact_step_meets_the_conditions_for_the_subproblems_global_minimum(seed, shift, hard):
-    """Moré and Sorensen: (A + λI)s = b, with A + λI semidefinite, λ ≥ 0, and λ = 0 or ‖s‖ = radius."""
+    """(A + λI)s = b, with A + λI semidefinite, λ ≥ 0, and λ = 0 or ‖s‖ = radius."""
     A = conditioned_matrix(4, 10, seed) - shift * np.eye(4)
     values, vectors = np.linalg.eigh(A)
     b = vectors @ (np.random.default_rng(seed).standard_normal(4) * [not hard, 1, 1, 1])

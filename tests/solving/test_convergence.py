@@ -143,6 +143,36 @@ def test_minimum_without_curvature(x0):
     assert abs(result.params) < 1e-7
 
 
+CLASSICS = {case.name: case for case in jaxreg.suite.classics()}
+
+
+def test_singular_minimum_at_zero():
+    result = minimize(CLASSICS["powell-singular"].f, [3, -1, 0, 1])
+    assert result.converged
+    np.testing.assert_allclose(result.params, 0, atol=1e-6)
+
+
+def test_curved_valley_that_falls_for_ever():
+    """From this start, x·y = 1e-4 leads to y = ∞."""
+    result = minimize(CLASSICS["powell-badly-scaled"].f, [0, 100], optimizer=Newton(jaxreg.Wolfe()))
+    assert result.params[1] > 1e6
+    assert not result.converged
+
+
+def test_a_curve_of_minima_is_no_such_valley():
+    result = minimize(lambda p: (p[0] * p[1] - 6) ** 2 + 1, [1, 1.5])
+    assert result.converged
+    assert result.params.prod() == pytest.approx(6)
+
+
+def test_the_default_starts_again_after_a_failure():
+    case = CLASSICS["biggs-exp6"]
+    assert not minimize(case.f, case.x0, optimizer=jaxreg.TrustRegion(units="params")).converged
+    result = minimize(case.f, case.x0)
+    assert result.converged
+    assert result.value <= case.target(None)
+
+
 def test_an_optimizer_cannot_fake_its_gradient():
     class Liar(jaxreg.Optimizer):
         def step(self, objective, point, state):
@@ -174,7 +204,7 @@ class TestWithoutAHessian:
     def test_sees_a_saddle(self):
         curvatures = np.ones(self.size)
         curvatures[7] = -1
-        assert not self.solve(curvatures, np.linspace(1, 2, self.size)).converged
+        assert not self.solve(curvatures, np.linspace(1, 2, self.size), max_steps=0).converged
 
     def test_newton_is_refused(self):
         with pytest.raises(ValueError, match="past the limit of 10,000"):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from jaxreg import losses
-from jaxreg.comparison.suite.case import Case
 from jaxreg.objectives.problem import Problem
+from jaxreg.suite.case import Case
 
 
 def regressions() -> list[Case]:

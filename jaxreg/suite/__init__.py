@@ -1,9 +1,9 @@
 """Test problems for optimizers: quadratics, Moré–Garbow–Hillstrom functions and regressions."""
 
-from jaxreg.comparison.suite.case import Case
-from jaxreg.comparison.suite.classics import classics
-from jaxreg.comparison.suite.quadratics import quadratic, quadratics
-from jaxreg.comparison.suite.regressions import regressions
+from jaxreg.suite.case import Case
+from jaxreg.suite.classics import classics
+from jaxreg.suite.quadratics import quadratic, quadratics
+from jaxreg.suite.regressions import regressions
 
 __all__ = ["Case", "classics", "quadratic", "quadratics", "regressions", "standard"]
 

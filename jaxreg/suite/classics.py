@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg.comparison.suite.case import Case
+from jaxreg.suite.case import Case
 
 Residuals = Callable[[Array], Any]
 
@@ -19,7 +19,7 @@ _TEN = np.arange(1.0, 11)
 
 
 def classics(start_factor: float = 1) -> list[Case]:
-    """The functions from `start_factor` times their standard starts; the paper uses 1, 10 and 100."""
+    """The functions from `start_factor` times their standard starts, such as 1, 10 or 100."""
     if start_factor == 1:
         return [case._replace(x0=case.x0.copy()) for case in _CASES]
     return [

@@ -3,8 +3,8 @@
 import jax
 import numpy as np
 
-from jaxreg.comparison.suite.case import Case
 from jaxreg.runtime.checks import require_count, require_number
+from jaxreg.suite.case import Case
 
 
 def quadratic(condition: float, size: int = 50, seed: int = 0) -> Case:
