@@ -13,10 +13,12 @@ import optax
 
 import jaxreg
 from experiments import rivals
+from experiments.inputs import Input
 from experiments.report import describe_setup, markdown_table
 
 TARGET_GAP = 1e-8
 MAX_STEPS = 2000
+LARGE = Input("independent", 100_000, 100)
 SWEPT_STEPS, SWEPT_RATES = 1000, np.geomspace(1e-5, 1e-1, 64)
 
 
@@ -41,28 +43,33 @@ def first_and_warm(solve, problem: jaxreg.Problem, minimum: float) -> tuple[floa
     first = seconds(lambda: solve(0.5))
     for tol in 10 ** np.arange(-0.5, -12, -0.25):
         if problem.value(solve(float(tol))) / minimum - 1 < TARGET_GAP:
-            return first, min(timeit.repeat(lambda t=float(tol): solve(t), number=1, repeat=100))
+            return first, min(timeit.repeat(lambda t=float(tol): solve(t), number=1, repeat=20))
     return first, np.inf
 
 
-def race_lbfgs(case: jaxreg.suite.Case) -> list[str]:
-    problem, start = case.f, np.zeros(case.f.size)
-    minimum = jaxreg.minimize(problem, tol=1e-12).value
+def race_lbfgs(name: str, problem: jaxreg.Problem) -> list[str]:
+    start, minimum = np.zeros(problem.size), jaxreg.minimize(problem, tol=1e-12).value
     f, data = as_function(problem)
     by_optax = rivals.optax_lbfgs(f, MAX_STEPS)
     by_optimistix = rivals.optimistix_minimiser(f, "LBFGS", MAX_STEPS)
+
+    def ours(tol):
+        return jaxreg.minimize(problem, optimizer=jaxreg.LBFGS(), tol=tol).params
+
+    under_jit = jax.jit(ours)
     solvers = [
-        lambda tol: jaxreg.minimize(problem, optimizer=jaxreg.LBFGS(), tol=tol).params,
+        ours,
+        lambda tol: np.asarray(under_jit(tol)),
         lambda tol: np.asarray(by_optax(start, data, tol)[0]),
         lambda tol: np.asarray(by_optimistix(start, data, tol)[0]),
     ]
     jax.clear_caches()
     first, warm = np.array([first_and_warm(solve, problem, minimum) for solve in solvers]).T
+    cells = [f"{1e3 * w:.3g} ({f:.1f})" for w, f in zip(warm, first, strict=True)]
     return [
-        case.name,
-        " / ".join(f"{1e3 * t:.2f}" for t in warm),
-        f"{warm[1:].min() / warm[0]:.1f}x",
-        " / ".join(f"{t:.1f}" for t in first),
+        f"{name} {'×'.join(map(str, problem.data.X.shape))}",
+        *cells,
+        f"{warm[2:].min() / warm[0]:.2f}x",
     ]
 
 
@@ -98,10 +105,18 @@ def race_sweep(problem: jaxreg.Problem) -> str:
 def main() -> None:
     jax.config.update("jax_enable_x64", True)  # for the peers
     cases = jaxreg.suite.regressions()
-    order = "jaxreg / optax / optimistix"
-    header = ["problem", f"warm ms: {order}", "speed-up", f"first call, s: {order}"]
+    problems = {case.name: case.f for case in cases}
+    problems["generated"] = jaxreg.Problem(jaxreg.losses.logistic, *LARGE.generate(0), l2=1)
+    header = [
+        "warm ms (first call, s)",
+        "jaxreg",
+        "jaxreg under `jit`",
+        "optax",
+        "optimistix",
+        "speed-up",
+    ]
     print(describe_setup("optax", "optimistix"))
-    print(markdown_table(header, [race_lbfgs(case) for case in cases]), flush=True)
+    print(markdown_table(header, [race_lbfgs(*item) for item in problems.items()]), flush=True)
     print(race_sweep(cases[0].f))
 
 
