@@ -1,6 +1,7 @@
 """Row losses. A model is `loss(z, y)`: one row's loss, given its prediction z and target y."""
 
 import dataclasses
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -34,6 +35,15 @@ class Loss:
     def name(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A decorated function has lost its name to this object, so pickle goes by that name.
+        module = sys.modules.get(self.__module__)
+        return (
+            self.name
+            if getattr(module, self.name, None) is self
+            else super().__reduce_ex__(protocol)
+        )
+
     def __call__(self, z: Any, y: Any) -> Any:
         if under_transformation():
             return self.function(z, y)
@@ -65,7 +75,9 @@ def loss(
 
     def declare(function: RowLoss) -> Loss:
         declared = Loss(function, mean, domain, targets, classify, likelihood, quadratic)
-        vars(declared).update(__doc__=function.__doc__, __name__=declared.name)
+        vars(declared).update(
+            __doc__=function.__doc__, __module__=function.__module__, __name__=declared.name
+        )
         return declared
 
     return declare if function is None else declare(function)

@@ -111,7 +111,8 @@ def _without_scoring(contest: Contest, entrant: Entrant, result: Result) -> Resu
     contest.run(idle, max_steps=1)
     scored = contest.run(idle, max_steps=min(result.steps, _MOST_SCORING_STEPS), stop=None)
     assert result.history is not None
-    each = scored.seconds / (scored.steps + 1)
+    assert scored.history is not None
+    each = min(np.diff(scored.history.seconds), default=0)  # the least has the least overhead in it
     step_times = np.maximum(np.diff(result.history.seconds, prepend=0) - each, 0)
     history = result.history._replace(seconds=np.cumsum(step_times))
     return dataclasses.replace(result, seconds=float(step_times.sum()), history=history)

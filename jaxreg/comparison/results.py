@@ -28,7 +28,7 @@ _COLUMNS = [
     Column("gap", "gap", "{:.1e}"),
 ]
 _SPREAD = [Column("spread_seconds", "spread", "{:.2g} s")]
-_TIMES = [Column(f"seconds_to_{a:.0e}", f"time to {a:.0e}", "{:.3g} s") for a in ACCURACIES]
+_TIMES = [Column(f"seconds_to_{a:.0e}", f"to {a:.0e}", "{:.3g} s") for a in ACCURACIES]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -157,7 +157,9 @@ class Comparison(Mapping[str, TimedResult]):
             "optimum": self.reference.value,
         }
         columns = self._columns() + _TIMES
-        note = f"{self._note()} Times are to a share of the first gap, less compiling and scoring."
+        note = (
+            f"{self._note()} The last columns are the times to reach those shares of the first gap."
+        )
         return Report(columns, self.rows(), note, list(self.records()), figures, terms).save(folder)
 
     def _columns(self) -> list[Column]:

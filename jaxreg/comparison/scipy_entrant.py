@@ -54,6 +54,8 @@ class SciPy:
                     x0=task.start, callback=watched.record, **arguments
                 )
             except (ValueError, np.linalg.LinAlgError) as error:  # some raise on meeting a NaN
+                if not watched.started:
+                    raise
                 outcome = scipy.optimize.OptimizeResult(
                     x=watched.last, success=False, message=error
                 )
@@ -122,12 +124,14 @@ class _Watched:
         self._costs = objective.costs(len(start))
         self._entries: list[tuple[Any, ...]] = []
         self._began, self.passes = time.perf_counter(), 0.0
-        self.record(start)
 
     def value_and_grad(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         self.passes += 1
         value, grad = _value_and_grad(self._objective, x.astype(self._dtype))
-        return float(value), np.array(grad, float)
+        evaluated = float(value), np.array(grad, float)
+        if not self.started:
+            self.record(x)  # the start costs one evaluation, as it does for every optimizer
+        return evaluated
 
     def hessian(self, x: np.ndarray) -> np.ndarray:
         self.passes += self._costs.hessian
@@ -138,6 +142,10 @@ class _Watched:
         return np.array(
             _hvp(self._objective, x.astype(self._dtype), vector.astype(self._dtype)), float
         )
+
+    @property
+    def started(self) -> bool:
+        return bool(self._entries)
 
     def elapsed(self) -> float:
         return time.perf_counter() - self._began

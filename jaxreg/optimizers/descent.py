@@ -52,7 +52,9 @@ class Descent(Optimizer):
         return memory
 
     def init(self, objective: Objective, point: Point) -> DescentState:
-        return DescentState(jnp.int32(0), jnp.zeros_like(point.value), self.init_memory(point))
+        return DescentState(
+            jnp.zeros((), int), jnp.zeros_like(point.value), self.init_memory(point)
+        )
 
     def step(self, objective: Objective, point: Point, state: DescentState) -> tuple[Point, Any]:
         direction = self.direction(objective, point, state.memory)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxreg.objectives.point import Line, Trial, select
-from jaxreg.runtime.checks import require_number
+from jaxreg.runtime.checks import require_number, scalar_result
 from jaxreg.runtime.struct import Struct
 
 
@@ -45,7 +45,7 @@ class Schedule(StepRule):
     length: Callable[[jax.Array], Any]
 
     def choose(self, line: Line, context: StepContext) -> Trial:
-        return line.at(self.length(context.taken))
+        return line.at(scalar_result("The schedule", lambda: 1.0 * self.length(context.taken)))
 
 
 class Armijo(StepRule):

@@ -35,7 +35,7 @@ def on_quadratic(optimizer, steps):
     return iterates(quadratic, np.ones(5), optimizer, steps, (A, B))
 
 
-@pytest.mark.parametrize("step", [0.01, lambda k: 0.02 * k / (5 + k)], ids=["fixed", "schedule"])
+@pytest.mark.parametrize("step", [0.01, lambda k: k / (250 + 50 * k)], ids=["fixed", "schedule"])
 def test_gradient_step(step):
     x = [np.ones(5)]
     for k in range(20):

@@ -1,3 +1,5 @@
+import pickle
+
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -34,6 +36,11 @@ def test_a_bare_loss_predicts_z_and_the_class_with_the_smaller_loss():
     assert fit.predict_class(K).tolist() == [0] * 4 + [1] * 4
     with pytest.raises(TypeError, match="two classes"):
         jaxreg.fit(squared, K, L).predict_class(K)
+
+
+def test_a_fit_can_be_sent_to_another_process():
+    fit = jaxreg.fit(logistic, K, Y)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(K), fit.predict(K))
 
 
 def test_offset():
