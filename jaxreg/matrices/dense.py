@@ -147,7 +147,7 @@ def dense_matrix(X: Any, centre: Any, intercept: bool) -> DesignMatrix:
     return ColumnMajorMatrix(centre, intercept, jax.device_put(shared), *layout, last_column)
 
 
-def typical_row(X: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def typical_row(X: Any, weights: np.ndarray | None) -> Any:
     """Column medians of a few evenly spread rows: a centre that no outlier can move far.
 
     Each is a value from its column, so a constant column centres to exactly zero.
@@ -156,7 +156,10 @@ def typical_row(X: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     available = len(X) if counted is None else len(counted)
     taken = min(available, _CENTRE_ROWS)
     picks = (2 * np.arange(taken) + 1) * available // (2 * taken)
-    return np.sort(X[picks if counted is None else counted[picks]], axis=0)[taken // 2]
+    rows = X[picks if counted is None else counted[picks]]
+    return (jnp.sort(lax.stop_gradient(rows), axis=0) if is_traced(X) else np.sort(rows, axis=0))[
+        taken // 2
+    ]
 
 
 def on_device(array: Any, dtype: np.dtype) -> jax.Array:

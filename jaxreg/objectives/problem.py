@@ -154,8 +154,8 @@ class Problem:
             return self._on_device[dtype]
         X, y, weights, offset, _ = self.data
         centre = np.zeros(X.shape[1], dtype)
-        if self.intercept and not is_traced(X):
-            centre[:] = typical_row(X, None if is_traced(weights) else weights)
+        if self.intercept:
+            centre = typical_row(X, None if is_traced(weights) else weights).astype(dtype)
         if self.model and weights is not None and not self.data.is_traced() and not weights.all():
             # A model that overflows on a row of no weight would still spoil the derivatives.
             X = np.where(weights[:, None] > 0, X, X[weights.argmax()])

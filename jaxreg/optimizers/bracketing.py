@@ -32,7 +32,7 @@ class Wolfe(StepRule):
         require_number("decrease", self.decrease, positive=True, below=most)
 
     def choose(self, line: Line, context: StepContext) -> Trial:
-        return _search(line, context.guess, self.decrease, self.curvature)
+        return search(line, context.guess, self.decrease, self.curvature)
 
 
 class Exact(StepRule):
@@ -43,13 +43,14 @@ class Exact(StepRule):
 
     tol: float = 1e-10
 
+    tries_many: ClassVar[bool] = True
     descends: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_number("tol", self.tol, positive=True, below=1)
 
     def choose(self, line: Line, context: StepContext) -> Trial:
-        return _search(line, context.guess, 0.0, self.tol)
+        return search(line, context.guess, 0.0, self.tol)
 
 
 class _Bracket(NamedTuple):
@@ -64,15 +65,17 @@ class _Bracket(NamedTuple):
     done: Any
 
 
-def _search(line: Line, guess: jax.Array, decrease: Any, flatness: Any) -> Trial:
+def search(
+    line: Line, guess: jax.Array, decrease: Any, flatness: Any, longest: float = jnp.inf
+) -> Trial:
+    """A step that lowers the value enough and is either flat enough or as long as `longest`."""
     resolution = jnp.maximum(jnp.minimum(flatness, 1e-6), 4 * epsilon(guess))
 
     def narrow(bracket: _Bracket) -> _Bracket:
         trial = line.at(bracket.next_length)
-        # A step too short to move anything says nothing yet; longer ones may.
         lower = line.decreases(trial, decrease) & (line.rise(bracket.low, trial) <= 0)
         flat = jnp.abs(trial.slope) <= flatness * jnp.abs(line.origin.slope)
-        accepted = flat & line.decreases(trial, decrease)
+        accepted = (flat | (trial.length >= longest)) & line.decreases(trial, decrease)
         short = accepted | (lower & (trial.slope < 0))
         low = select(short, trial, bracket.low)
         high = select(short, bracket.high, trial._replace(point=None))

@@ -58,7 +58,7 @@ class Descent(Optimizer):
 
     def step(self, objective: Objective, point: Point, state: DescentState) -> tuple[Point, Any]:
         direction = self.direction(objective, point, state.memory)
-        if self.scaled or isinstance(self.rule, Fixed | Schedule):
+        if isinstance(self.rule, Fixed | Schedule) or (self.scaled and not self.rule.tries_many):
             # The first try is usually kept, so preparing for many would waste a pass.
             line = Line(objective.uncounted().at, point, direction)
         else:

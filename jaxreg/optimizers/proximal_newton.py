@@ -11,14 +11,14 @@ from jaxreg.objectives.base import Objective
 from jaxreg.objectives.composite import CompositeObjective, Nonsmooth
 from jaxreg.objectives.point import Line, Point, Trial
 from jaxreg.optimizers.base import Optimizer
+from jaxreg.optimizers.bracketing import search
 from jaxreg.optimizers.descent import never_uphill
-from jaxreg.optimizers.steps import Armijo
 
 _MAX_ROUNDS = 200
 
 
 class ProximalNewton(Optimizer):
-    """Minimises Newton's model plus the penalty, within the bounds, then backtracks if need be.
+    """Minimises Newton's model plus the penalty within the bounds, and searches if that is too far.
 
     See Lee, Sun and Saunders (2014). Zeros and bounds are met exactly.
     """
@@ -38,7 +38,7 @@ class ProximalNewton(Optimizer):
         step = target - point.params
         target += curvature.uncentred(step) - step  # moves the intercept alone
         line = _ProximalLine(composite, point, target)
-        trial = Armijo().backtrack(line)
+        trial = search(line, jnp.ones_like(point.value), 1e-4, 1e-10, longest=1)
         objective.charge(objective.costs(len(target)).hessian + trial.tries)
         return never_uphill(point, line.point(trial)), state
 
@@ -47,7 +47,7 @@ class ProximalNewton(Optimizer):
 
 
 class _ProximalLine(Line):
-    """The segment to `target`. Its slopes include the penalty's mean slope over the segment."""
+    """The segment to `target`. Along it, the penalty's chord stands in for the penalty."""
 
     def __init__(self, objective: CompositeObjective, start: Point, target: jax.Array) -> None:
         super().__init__(objective.at, start, target - start.params)
@@ -56,10 +56,13 @@ class _ProximalLine(Line):
         self.origin = self.origin._replace(slope=self.origin.slope + self._penalty_slope)
 
     def at(self, length: Any) -> Trial:
-        # Measured back from the target, a full step lands exactly on its zeros and bounds.
-        point = self._evaluate(self._nonsmooth.clip(self._target - (1 - length) * self.direction))
         length = jnp.asarray(length, self.direction.dtype)
-        return Trial(length, point.value, point.grad @ self.direction + self._penalty_slope, point)
+        # A full step must land exactly on its zeros and bounds.
+        params = jnp.where(length == 1, self._target, self.start.params + length * self.direction)
+        point = self._evaluate(self._nonsmooth.clip(params))
+        penalty_change = self._nonsmooth.l1_change(self.start.params, point.params)
+        value = point.value + (length * self._penalty_slope - penalty_change)
+        return Trial(length, value, point.grad @ self.direction + self._penalty_slope, point)
 
 
 def _minimise_model(

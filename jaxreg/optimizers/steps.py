@@ -26,6 +26,8 @@ class StepRule(Struct):
 
     #: Whether the rule promises to go downhill or stay put. The promise is then enforced.
     descends: ClassVar[bool] = False
+    #: Whether it tries several lengths even when its first guess is good.
+    tries_many: ClassVar[bool] = False
 
     def choose(self, line: Line, context: StepContext) -> Trial:
         """The trial to accept, from `line.at(length)`."""

@@ -14,7 +14,7 @@ from jaxreg.objectives.curvature import Curvature, weak_curvature
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
-from jaxreg.optimizers.bracketing import Wolfe
+from jaxreg.optimizers.bracketing import Exact, Wolfe
 from jaxreg.optimizers.lbfgs import PreconditionedLBFGS
 from jaxreg.optimizers.newton import Newton
 from jaxreg.solving.convergence import NEGLIGIBLE
@@ -93,10 +93,11 @@ class LinearSolver:
         settled = self._is_settled() and not self.objective.precise
         if self._ran_away(run) or settled:
             return
-        run = self._run(Newton(Wolfe()))
+        # If few rows have curvature, as for Huber's loss, an exact search finds the next that does.
+        run = self._run(Newton(Exact()))
         if self.objective.precise and not self._is_settled():
             self.objective = self.objective.replace(precise=False)  # the loss may not be convex
-            run = self._run(Newton(Wolfe()))
+            run = self._run(Newton(Exact()))
         self._ran_away(run)
 
     def _run_quasi_newton(self, sample: LinearObjective | None) -> Run:

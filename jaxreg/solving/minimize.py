@@ -81,6 +81,7 @@ def _solve_traced(task: Task, request: Request) -> Result:
         )
     optimizer = request.optimizer or default_optimizers(task)[0]
     limits = request.limits(task, optimizer)
+    task = task if request.optimizer else task.centred()
     return solve_traced(
         task.objective, optimizer.ready_to_compile(task.start.dtype), task.start, limits
     )
@@ -97,7 +98,7 @@ def _solve_linear(task: Task, request: Request, with_rank: bool) -> tuple[Result
         if dense:
             return LinearSolver(task, request.limits(task, Newton()), request.history).solve()
     if request.optimizer is None:
-        task = task._replace(smooth=centred, start=smooth.centred_params(task.start))
+        task = task.centred()
 
     run = request.run(task, request.optimizer or default_optimizers(task)[0])
     result, curvature, rank = run.result(), None, None

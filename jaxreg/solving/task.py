@@ -36,6 +36,13 @@ class Task(NamedTuple):
     def is_linear(self) -> bool:
         return self.problem is not None and self.problem.model is None
 
+    def centred(self) -> "Task":
+        """For a linear model, the same task with the intercept at the centre of the columns."""
+        if not isinstance(self.smooth, LinearObjective):
+            return self
+        start = self.smooth.centred_params(self.start)
+        return self._replace(smooth=self.smooth.replace(centred=True), start=start)
+
     @classmethod
     def of(cls, f: Callable[..., Any] | Problem, x0: Any, args: Any, bounds: Any) -> "Task":
         """Check the arguments of `minimize`. Call this in the precision of the work."""

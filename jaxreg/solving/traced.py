@@ -26,7 +26,7 @@ def solve_traced(objective: Objective, optimizer: Optimizer, params: Any, limits
     solution, (status, *counts) = _solve(objective, optimizer, params, limits)
     steps, passes, check_passes = counts
     return Result(
-        params=solution,
+        params=objective.users_params(solution),
         value=cast(float, objective.at(solution).value),
         status=status.astype(jnp.int32),
         message="This run was traced by JAX; see its status.",

@@ -7,7 +7,7 @@ import pytest
 
 import jaxreg
 from jaxreg import Problem, Status, losses, minimize
-from tests.references import K, Y, logistic_by_irls, logistic_derivatives
+from tests.references import LINE_FIT, K, L, Y, logistic_by_irls, logistic_derivatives
 
 
 def test_jit_and_vmap_follow_the_callers_precision_and_keep_each_status():
@@ -59,3 +59,12 @@ def test_what_cannot_be_traced_says_so():
         jax.jit(lambda x: minimize(jnp.cosh, x, history=True))(1.0)
     with pytest.raises(TypeError, match="use minimize"):
         jax.jit(lambda l2: jaxreg.fit(losses.logistic, K, Y, l2=l2))(1.0)
+
+
+def test_an_offset_column_of_traced_data_in_float32():
+    solve = jax.jit(lambda X, y: minimize(Problem(losses.squared, X, y)))
+    result = solve(K + 1e5, L)
+    assert result.converged
+    np.testing.assert_allclose(
+        result.params, [LINE_FIT[0], LINE_FIT[1] - 1e5 * LINE_FIT[0]], rtol=1e-4
+    )
