@@ -7,6 +7,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from sklearn.datasets import load_breast_cancer
 
+from jaxreg.runtime import compiling
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -38,8 +40,10 @@ def cancer(raw_cancer):
 
 
 @pytest.fixture
-def compilations():
+def compilations(monkeypatch):
     """A context manager that yields the list of programs that XLA compiles inside it."""
+    compiling.make_room()
+    monkeypatch.setattr(compiling, "MAX_PROGRAMS", 1000)  # so that none is dropped midway
 
     @contextmanager
     def watch():

@@ -12,6 +12,7 @@ from jaxreg.objectives.base import DENSE_SIZE, Objective
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.newton import Newton
+from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.minimize import solve
 from jaxreg.solving.request import Request
@@ -73,6 +74,6 @@ class Contest:
             return np.asarray(_values(self.task.objective, points.astype(self.task.start.dtype)))
 
 
-@jax.jit
+@compiled
 def _values(objective: Objective, points: jax.Array) -> jax.Array:
     return jax.lax.map(lambda params: objective.at(params).value, points)

@@ -11,6 +11,7 @@ import numpy as np
 from jaxreg.objectives.base import Objective
 from jaxreg.optimizers.descent import GradientDescent
 from jaxreg.optimizers.momentum import FISTA
+from jaxreg.runtime.compiling import compiled
 from jaxreg.solving.loop import MAX_LOGGED_PARAMS
 from jaxreg.solving.minimize import shaped, solve
 from jaxreg.solving.request import Request
@@ -23,9 +24,9 @@ _PRODUCTS = {"newton-cg", "trust-ncg", "trust-krylov"}
 _BOUNDS = _NO_GRADIENT | {"l-bfgs-b", "tnc", "slsqp", "trust-constr"}
 _METHODS = _HESSIAN | _PRODUCTS | _BOUNDS | {"cg", "bfgs"}
 
-_value_and_grad = jax.jit(lambda objective, params: objective.at(params)[1:3])
-_hessian = jax.jit(lambda objective, params: objective.hessian(params))
-_hvp = jax.jit(lambda objective, params, vector: objective.hvp(params, vector))
+_value_and_grad = compiled(lambda objective, params: objective.at(params)[1:3])
+_hessian = compiled(lambda objective, params: objective.hessian(params))
+_hvp = compiled(lambda objective, params, vector: objective.hvp(params, vector))
 
 
 @dataclasses.dataclass(frozen=True, init=False)

@@ -16,6 +16,7 @@ from jaxreg.objectives.model import ModelObjective, RowModel
 from jaxreg.objectives.rowwise import RowObjective, Rows
 from jaxreg.objectives.sampling import draw_sample, sample_size, unusualness
 from jaxreg.runtime.checks import real_array, require_finite, require_number
+from jaxreg.runtime.compiling import compiled, make_room
 from jaxreg.runtime.flat import Layout, flatten
 from jaxreg.runtime.pinning import Pinned
 from jaxreg.runtime.precision import (
@@ -190,6 +191,7 @@ class Problem:
         return flatten("p", np.append(0 * uneven, 1) if self.intercept else uneven, np.dtype(float))
 
     def _evaluate(self, function: Callable[..., jax.Array], **vectors: Any) -> Any:
+        make_room()
         with full_precision():
             # Without centring, each entry's rounding error is that of the plain formula.
             objective = self.objective().without_centring()
@@ -199,7 +201,7 @@ class Problem:
             return to_host(function(objective, np.zeros((), dtype) if l1 is None else l1, *arrays))
 
 
-_value = jax.jit(lambda objective, l1, p: objective.at(p).value + jnp.sum(l1 * p * jnp.sign(p)))
-_grad = jax.jit(lambda objective, l1, p: objective.at(p).grad + l1 * jnp.sign(p))
-_hessian = jax.jit(lambda objective, _, p: objective.hessian(p))
-_hvp = jax.jit(lambda objective, _, p, vector: objective.hvp(p, vector))
+_value = compiled(lambda objective, l1, p: objective.at(p).value + jnp.sum(l1 * p * jnp.sign(p)))
+_grad = compiled(lambda objective, l1, p: objective.at(p).grad + l1 * jnp.sign(p))
+_hessian = compiled(lambda objective, _, p: objective.hessian(p))
+_hvp = compiled(lambda objective, _, p, vector: objective.hvp(p, vector))

@@ -15,6 +15,7 @@ from jaxreg.matrices.dense import dense_matrix, on_device
 from jaxreg.objectives.data import Data
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.rowwise import Rows
+from jaxreg.runtime.compiling import compiled
 
 _PILOT_ROWS = 1024
 
@@ -28,7 +29,7 @@ def unusualness(X: np.ndarray, matrix: DesignMatrix) -> np.ndarray:
     return np.asarray(_weighted_squares(matrix, factors))
 
 
-@jax.jit
+@compiled
 def _weighted_squares(matrix: DesignMatrix, factors: jax.Array) -> jax.Array:
     return matrix.each_row(lambda block, _: block.features**2 @ factors)
 
@@ -58,7 +59,7 @@ def draw_sample(
     return objective.replace(matrix=matrix, rows=rows)
 
 
-@jax.jit
+@compiled
 def _chances(objective: LinearObjective, unusual: jax.Array, size: int) -> jax.Array:
     rows, count = objective.rows, len(unusual)
     # Rows of a rare class stand out by their slope at the start.

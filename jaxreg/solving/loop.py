@@ -11,6 +11,7 @@ from jaxreg.objectives.base import Objective
 from jaxreg.objectives.counting import Counted
 from jaxreg.objectives.point import Point, select
 from jaxreg.optimizers.base import Optimizer
+from jaxreg.runtime.compiling import compiled
 from jaxreg.solving.convergence import Verdict, check, check_with_sample
 from jaxreg.solving.progress import RUNNING, Limits, Progress
 from jaxreg.solving.result import Status
@@ -39,7 +40,7 @@ class Log(NamedTuple):
         return cls(point.value, grad_norm, progress.passes, params)
 
 
-@jax.jit
+@compiled
 def start(
     objective: Objective, optimizer: Optimizer, params: jax.Array, check_first: jax.Array
 ) -> tuple[Progress, Any]:
@@ -49,7 +50,7 @@ def start(
     return Progress.at_start(point, counted.passes, check_first), state
 
 
-@functools.partial(jax.jit, static_argnames="record")
+@functools.partial(compiled, static=("record",))
 def advance(
     objective: Objective,
     optimizer: Optimizer,
@@ -94,7 +95,7 @@ def advance(
     return progress._replace(status=_status(progress.status, (spent, Status.MAX_STEPS))), state, log
 
 
-@functools.partial(jax.jit, static_argnames="dense")
+@functools.partial(compiled, static=("dense",))
 def judge(
     objective: Objective, sample: Objective | None, progress: Progress, tol: jax.Array, dense: bool
 ) -> tuple[Progress, Verdict, jax.Array]:

@@ -8,13 +8,14 @@ from jaxreg.objectives.base import Objective
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.krylov import scattered
 from jaxreg.objectives.point import Point
+from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.precision import epsilon
 from jaxreg.solving.progress import Progress
 
 _RUNAWAY_GROWTH = 1e4
 
 
-@jax.jit
+@compiled
 def is_flat_minimum(objective: Objective, point: Point, flat: jax.Array) -> jax.Array:
     """Whether, along a direction without curvature, the function is level or rises both ways.
 

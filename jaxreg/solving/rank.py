@@ -12,8 +12,9 @@ from jaxreg.matrices.base import Block
 from jaxreg.objectives.curvature import Curvature, weak_curvature
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.rowwise import Rows
+from jaxreg.runtime.compiling import compiled
 
-curvature_at = jax.jit(LinearObjective.curvature)
+curvature_at = compiled(LinearObjective.curvature)
 
 
 class Design(NamedTuple):
@@ -99,7 +100,7 @@ def _by_singular_values(curvature: Curvature, plain: LinearObjective) -> tuple[D
     return Design((basis / scale[:, None]).astype(scale.dtype), ill_conditioned), bounds[null]
 
 
-@jax.jit
+@compiled
 def _prediction_norms(objective: LinearObjective, directions: jax.Array) -> jax.Array:
     def visit(block: Block, rows: Rows) -> jax.Array:
         return rows.weigh(jax.vmap(block.times, 1)(directions) ** 2).sum(axis=1)

@@ -13,6 +13,7 @@ import numpy as np
 from jaxreg.matrices.base import Block
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.rowwise import Rows
+from jaxreg.runtime.compiling import compiled
 
 # Near enough that even a naive formula for the loss neither overflows nor rounds to a constant.
 _DISTANCES = (0.5, 5.0, 60.0, 80.0)
@@ -64,7 +65,7 @@ def _separating_columns(objective: LinearObjective, ways: np.ndarray, suspects: 
     return []
 
 
-@jax.jit
+@compiled
 def _ways_down(objective: LinearObjective) -> jax.Array:
     """For each row, +1 or −1 if its loss levels off downward that way without end, else 0."""
     targets = objective.rows.targets
@@ -83,7 +84,7 @@ def _ways_down(objective: LinearObjective) -> jax.Array:
     return right.astype(targets.dtype) - left
 
 
-@jax.jit
+@compiled
 def _single_columns(objective: LinearObjective, ways: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Which columns separate by themselves, and each column's largest distance from the centre."""
     matrix = objective.matrix
@@ -107,7 +108,7 @@ def _single_columns(objective: LinearObjective, ways: jax.Array) -> tuple[jax.Ar
     return splits & varies, jnp.maximum(highs, negated_lows).max(axis=0)
 
 
-@jax.jit
+@compiled
 def _separates(objective: LinearObjective, ways: jax.Array, direction: jax.Array) -> jax.Array:
     """Whether a direction of the centred parameters moves some rows, and all only their own way."""
     tolerance = jnp.finfo(direction.dtype).eps ** 0.6

@@ -13,6 +13,7 @@ from jaxreg.objectives.function import FunctionObjective
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.checks import real_array, require_finite
+from jaxreg.runtime.compiling import make_room
 from jaxreg.runtime.flat import Layout, flatten
 from jaxreg.runtime.precision import as_floats, is_traced, working_dtype
 
@@ -46,6 +47,7 @@ class Task(NamedTuple):
     @classmethod
     def of(cls, f: Callable[..., Any] | Problem, x0: Any, args: Any, bounds: Any) -> "Task":
         """Check the arguments of `minimize`. Call this in the precision of the work."""
+        make_room()
         smooth: Objective
         if isinstance(f, Problem):
             if not isinstance(args, tuple) or args:

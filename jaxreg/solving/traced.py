@@ -13,6 +13,7 @@ from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.krylov import conjugate_gradients
 from jaxreg.objectives.point import select
 from jaxreg.optimizers.base import Optimizer
+from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.precision import epsilon
 from jaxreg.solving import loop
 from jaxreg.solving.plateaus import is_flat_minimum
@@ -38,7 +39,7 @@ def solve_traced(objective: Objective, optimizer: Optimizer, params: Any, limits
     )
 
 
-@jax.jit
+@compiled
 def _solve(objective: Objective, optimizer: Optimizer, params: Any, limits: Limits) -> Any:
     def run(_: Any, start: jax.Array) -> tuple[jax.Array, Any]:
         progress = _run(objective, optimizer, start, limits)

@@ -1,7 +1,9 @@
 """What recompiles, what does not, and that the caller's JAX is left alone."""
 
+import gc
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,7 @@ import numpy as np
 import pytest
 
 import jaxreg
+from jaxreg.runtime import compiling
 from jaxreg.runtime.pinning import Pinned
 from tests.references import K, L, Y, users_logistic
 
@@ -83,6 +86,20 @@ def test_an_array_shared_with_float32_code_keeps_its_precision_for_both():
     in_float32(jnp.ones(2))
     np.testing.assert_allclose(jaxreg.minimize(f, [0, 0]).params, target, rtol=1e-14)
     assert f(jnp.ones(2)).dtype == jnp.float32
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts Linux's memory mappings")
+def test_old_programs_are_released(monkeypatch):
+    def mappings_after(power):
+        jaxreg.Problem(lambda z, y: (z - y) ** power, K, L).hessian([1, 1])
+        gc.collect()
+        return len(Path("/proc/self/maps").read_text().splitlines())
+
+    monkeypatch.setattr(compiling, "MAX_PROGRAMS", 0)
+    first, *_, last = map(mappings_after, range(2, 7))
+    monkeypatch.setattr(compiling, "MAX_PROGRAMS", 100)
+    kept = max(map(mappings_after, range(7, 11)))
+    assert last - first < (kept - last) / 2
 
 
 def test_importing_loads_no_heavy_library():

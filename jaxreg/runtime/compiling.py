@@ -1,0 +1,40 @@
+"""`jax.jit`, with a limit on how many compiled programs stay alive.
+
+On a CPU each program holds hundreds of memory mappings, and Linux allows a process 65,530. Past
+that, XLA crashes: a few hundred different problems are enough.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+
+from jaxreg.runtime.precision import under_transformation
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+MAX_PROGRAMS = 150
+
+_functions: list[Any] = []
+_programs = 0
+
+
+def compiled(function: Function, static: tuple[str, ...] = ()) -> Function:
+    @functools.wraps(function)
+    def counted(*args: Any, **kwargs: Any) -> Any:
+        global _programs
+        _programs += 1  # runs only while tracing, so once for each program
+        return function(*args, **kwargs)
+
+    _functions.append(jax.jit(counted, static_argnames=static))
+    return cast(Function, _functions[-1])
+
+
+def make_room() -> None:
+    """Drop jaxreg's programs, and nobody else's, if there are many. Call between pieces of work."""
+    global _programs
+    if _programs > MAX_PROGRAMS and not under_transformation():
+        _programs = 0
+        for function in _functions:
+            function.clear_cache()
