@@ -6,13 +6,11 @@ that, XLA crashes: a few hundred different problems are enough.
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import jax
 
 from jaxreg.runtime.precision import under_transformation
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 MAX_PROGRAMS = 150
 
@@ -20,7 +18,7 @@ _functions: list[Any] = []
 _programs = 0
 
 
-def compiled(function: Function, static: tuple[str, ...] = ()) -> Function:
+def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
     @functools.wraps(function)
     def counted(*args: Any, **kwargs: Any) -> Any:
         global _programs
@@ -28,7 +26,7 @@ def compiled(function: Function, static: tuple[str, ...] = ()) -> Function:
         return function(*args, **kwargs)
 
     _functions.append(jax.jit(counted, static_argnames=static))
-    return cast(Function, _functions[-1])
+    return _functions[-1]
 
 
 def make_room() -> None:

@@ -91,7 +91,7 @@ class LinearSolver:
             run = self._run_quasi_newton(sample)
         # XᵀRX cannot vouch for directions that it cannot resolve.
         settled = self._is_settled() and not self.objective.precise
-        if self._ran_away(run) or settled:
+        if self._ran_away(run) or settled or (self._steps_left() == 0 and not self._is_settled()):
             return
         # If few rows have curvature, as for Huber's loss, an exact search finds the next that does.
         run = self._run(Newton(Exact()))
@@ -153,7 +153,7 @@ class LinearSolver:
     def _run(
         self, optimizer: Optimizer, steps: float = np.inf, tol: float | None = None, **options: Any
     ) -> Run:
-        left = self.limits.max_steps - (self.result.steps if self.result else 0)
+        left = self._steps_left()
         limits = Limits(self.limits.tol if tol is None else tol, min(steps, left), self.limits.stop)
         if not isinstance(optimizer, PreconditionedLBFGS):
             optimizer = self._compiled(optimizer)
@@ -174,6 +174,9 @@ class LinearSolver:
         else:
             self.params = np.asarray(run.point.params)
         return run
+
+    def _steps_left(self) -> int:
+        return self.limits.max_steps - (self.result.steps if self.result else 0)
 
     def _compiled(self, optimizer: Any) -> Any:
         return optimizer.ready_to_compile(self.params.dtype)
