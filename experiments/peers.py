@@ -21,7 +21,7 @@ Entrant = Callable[[np.ndarray, np.ndarray, float | None], np.ndarray]
 
 TARGET_GAP = 1e-8
 MAX_ITERATIONS = 200
-REPEATS = 3
+REPEAT_SECONDS = 4
 _TOLERANCES = [10 ** (-k / 2) for k in range(1, 23)]
 
 
@@ -49,7 +49,8 @@ def time_once(entrant: Entrant, X, y, tol: float | None, minimum: float) -> Timi
 
 def best_time(entrant: Entrant, X, y, tol: float | None, minimum: float) -> Timing:
     first = time_once(entrant, X, y, tol, minimum)
-    repeats = REPEATS if first.seconds > 0.1 else 10 * REPEATS
+    # Short runs suffer most from a busy neighbour, and are cheap to repeat.
+    repeats = int(np.clip(REPEAT_SECONDS / first.seconds, 3, 30))
     return min(first, *(time_once(entrant, X, y, tol, minimum) for _ in range(repeats - 1)))
 
 

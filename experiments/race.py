@@ -17,7 +17,12 @@ import jaxreg
 from experiments import inputs, peers
 from experiments.report import describe_setup, markdown_table
 
-GROUPS = {"headline": inputs.HEADLINE, "awkward": inputs.AWKWARD, "small": inputs.SMALL}
+GROUPS = {
+    "headline": inputs.HEADLINE,
+    "awkward": inputs.AWKWARD,
+    "small": inputs.SMALL,
+    "independent": inputs.HEADLINE[:1],
+}
 # A peer is dropped once it takes this many times as long as the best one so far.
 PATIENCE = 1.5
 
@@ -30,13 +35,13 @@ def jaxreg_fit(X, y, tol):
     return jaxreg.fit(logistic, X, y, l2=1.0, tol=tol).params
 
 
-def race_on(case: inputs.Input, seed: int, intelex: str | None) -> dict[str, str]:
+def race_on(case: inputs.Input, seed: int, names: list[str], intelex: str | None) -> dict[str, str]:
     X, y = case.generate(seed)
     exact = peers.PEERS["scikit-learn newton-cholesky"](X, y, 1e-13)
     minimum = peers.objective(X, y, exact)
     timings, give_up = {}, np.inf
-    for name, entrant in peers.PEERS.items():
-        timings[name] = peers.race(entrant, X, y, minimum, give_up)
+    for name in names:
+        timings[name] = peers.race(peers.PEERS[name], X, y, minimum, give_up)
         give_up = PATIENCE * min(filter(None, timings.values())).seconds
     if intelex:
         request = json.dumps([case, seed, minimum, give_up])
@@ -73,15 +78,20 @@ def extra_memory() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", default=list(GROUPS), help=f"any of {list(GROUPS)}")
+    parser.add_argument(
+        "groups", nargs="*", default=list(GROUPS)[:3], help=f"any of {list(GROUPS)}"
+    )
     parser.add_argument("--intelex", metavar="PYTHON", help="a Python with scikit-learn-intelex")
+    parser.add_argument("--peers", nargs="+", choices=peers.PEERS, default=list(peers.PEERS))
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
 
     print(describe_setup("scikit-learn", "glum", "optax"))
     print(extra_memory(), flush=True)
     for group in options.groups:
-        columns = [race_on(case, options.seed, options.intelex) for case in GROUPS[group]]
+        columns = [
+            race_on(case, options.seed, options.peers, options.intelex) for case in GROUPS[group]
+        ]
         rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
         print("\n" + markdown_table(["seconds", *map(str, GROUPS[group])], rows), flush=True)
 
