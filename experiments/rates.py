@@ -7,7 +7,7 @@ import numpy as np
 
 import jaxreg
 from experiments.report import describe_setup, markdown_table, output_folder
-from jaxreg.comparison.plots import finished, new_figure
+from jaxreg.figures import finished, new_figure
 
 CONDITIONS = np.array([1e2, 1e3, 1e4])
 ACCURACY = 1e-10

@@ -18,7 +18,8 @@ from sklearn.model_selection import train_test_split
 
 import jaxreg
 from experiments.report import markdown_table
-from jaxreg.comparison.plots import draw_fit, new_figure
+from jaxreg.comparison.plots import draw_fit
+from jaxreg.figures import new_figure
 from jaxreg.losses import logistic, squared
 
 

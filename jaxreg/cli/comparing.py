@@ -11,8 +11,9 @@ import numpy as np
 import jaxreg
 from jaxreg.cli import choices
 from jaxreg.cli.datasets import Dataset
-from jaxreg.comparison.plots import draw_fit, new_figure
+from jaxreg.comparison.plots import draw_fit
 from jaxreg.comparison.results import Comparison
+from jaxreg.figures import new_figure
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.task import Task

@@ -1,4 +1,4 @@
-"""Figures. None touches pyplot's global state, so they need no display."""
+"""The figures of a comparison."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,20 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from jaxreg.figures import finished, literal, new_figure
 from jaxreg.solving.result import Result, Status
 
 _MOST_POINTS = 2000
-
-
-def new_figure(panels: int = 1, width: float = 6.0, **options: Any) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(width * panels, 4.2), dpi=120, layout="constrained")
-    return figure, figure.subplots(1, panels, **options)
-
-
-def literal(text: Any) -> str:
-    """A user's text as a label: not read as maths, nor hidden for a leading underscore."""
-    escaped = str(text).replace("$", r"\$")
-    return f" {escaped}" if escaped.startswith("_") else escaped
 
 
 def convergence_figure(
@@ -123,14 +113,6 @@ def profile_figure(ratios_by_cost: Mapping[str, Mapping[str, np.ndarray]]) -> Fi
         )
     figure.axes[0].set_ylabel("share of problems solved")
     return finished(figure)
-
-
-def finished(figure: Figure, grid: bool = True) -> Figure:
-    """Add grids, and one legend from the first panel."""
-    for axes in figure.axes if grid else ():
-        axes.grid(alpha=0.3)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
-    return figure
 
 
 def _line_style(index: int) -> dict[str, Any]:
