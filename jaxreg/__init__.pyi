@@ -1,5 +1,6 @@
 from . import losses as losses
 from . import suite as suite
+from . import testing as testing
 from .calculus import directional_derivative as directional_derivative
 from .calculus import taylor as taylor
 from .comparison.compare import compare as compare
@@ -39,5 +40,7 @@ from .solving.progress import Stop as Stop
 from .solving.result import ConvergenceWarning as ConvergenceWarning
 from .solving.result import Result as Result
 from .solving.result import Status as Status
+from .verification.check import check_derivatives as check_derivatives
+from .verification.report import DerivativeReport as DerivativeReport
 
 __version__: str
