@@ -1,0 +1,131 @@
+"""One column of any library as a NumPy array, and what kind of values it holds."""
+
+import contextlib
+import datetime
+import enum
+import numbers
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+_BOOLEANS = (bool, np.bool_)
+_NUMBERS = (numbers.Real, Decimal, *_BOOLEANS)
+
+
+class Kind(enum.StrEnum):
+    NUMBERS = "numbers"
+    TEXT = "text"
+    NUMBERED_CATEGORIES = "numbered categories"
+
+
+class Column(NamedTuple):
+    values: np.ndarray
+    #: The declared levels of a categorical type: empty if it has no order, None for other types.
+    declared: tuple[Any, ...] | None = None
+
+    @classmethod
+    def of(cls, source: Any) -> "Column":
+        """Read a series, an array or a list."""
+        series = nw.from_native(source, series_only=True, pass_through=True)
+        if not isinstance(series, nw.Series):
+            return cls(_from_array(source))
+        if series.implementation.is_pandas() and source.dtype == "category":
+            return _from_pandas_categorical(source)
+        if series.dtype in (nw.Categorical, nw.Enum):
+            return cls(_objects(series), _declared_order(series))
+        # NumPy would turn integers with gaps into floats, and nested values into a matrix.
+        is_altered = series.dtype.is_nested() or (series.dtype.is_integer() and series.null_count())
+        return cls(_objects(series) if is_altered else np.asarray(source))
+
+    @property
+    def kind(self) -> Kind:
+        if is_text(self.values):
+            return Kind.TEXT
+        return Kind.NUMBERS if self.declared is None else Kind.NUMBERED_CATEGORIES
+
+    def missing(self) -> np.ndarray:
+        if self.values.dtype.kind in "biuf":
+            return np.isnan(self.values)
+        import pandas as pd
+
+        return pd.isna(self.values)
+
+    def narrowed(self) -> np.ndarray:
+        """The values, with Python objects that are all numbers as an array of numbers."""
+        if self.values.dtype == object:
+            types = set(map(type, self.values.flat))
+            for wanted, dtype in (_BOOLEANS, bool), (numbers.Integral, int), (_NUMBERS, float):
+                if types and all(issubclass(found, wanted) for found in types):
+                    with contextlib.suppress(OverflowError):
+                        return self.values.astype(dtype)
+        return self.values
+
+    def typed(self, name: str, rows: np.ndarray) -> "Column":
+        """This column as numbers or as text, or else an error. It must have no missing value."""
+        values = self.narrowed()
+        if values.dtype.kind not in "biufUT":
+            _require_text(name, values, rows)
+        return self._replace(values=values)
+
+    def levels(self) -> tuple[Any, ...]:
+        """The values that occur, in the declared order, else sorted."""
+        import pandas as pd
+
+        found = set(pd.unique(self.values).tolist())
+        return tuple(level for level in self.declared or sorted(found) if level in found)
+
+
+def is_text(values: Any) -> bool:
+    return np.asarray(values).dtype.kind in "OUT"
+
+
+def _from_array(source: Any) -> np.ndarray:
+    if np.ma.is_masked(source):
+        return np.where(source.mask, np.array(None), source.data)
+    values = np.asarray(source)
+    # NumPy would spell the NaN in a list of labels as the label "nan".
+    is_list_of_text = isinstance(source, list | tuple) and is_text(values)
+    return np.array(source, dtype=object) if is_list_of_text else values
+
+
+def _from_pandas_categorical(series: Any) -> Column:
+    if series.cat.categories.inferred_type not in ("string", "integer", "floating", "boolean"):
+        series = series.cat.rename_categories(str)  # such as the intervals of pd.cut
+    return Column(series.astype(object).to_numpy(), tuple(series.cat.categories.tolist()))
+
+
+def _declared_order(series: nw.Series[Any]) -> tuple[Any, ...]:
+    if isinstance(series.dtype, nw.Enum):
+        return series.dtype.categories
+    if series.implementation.is_pyarrow() and nw.is_ordered_categorical(series):
+        return tuple(series.to_native().combine_chunks().dictionary.to_pylist())
+    return ()
+
+
+def _objects(series: nw.Series[Any]) -> np.ndarray:
+    return np.fromiter(series.to_list(), dtype=object)
+
+
+def _require_text(name: str, values: np.ndarray, rows: np.ndarray) -> None:
+    types = set(map(type, values.flat))
+    if all(issubclass(found, str) for found in types):
+        return
+    if any(issubclass(found, _TIMES) for found in types):
+        raise ValueError(
+            f"{name} holds dates or times; leave it out, or turn it into numbers (days since a "
+            "start) or categories (the month)."
+        )
+    texts, reals = (
+        np.array([isinstance(value, kind) for value in values.flat]) for kind in (str, _NUMBERS)
+    )
+    # The odd cell is neither a number nor text, or else is of the rarer kind.
+    neither = ~(texts | reals)
+    cell = np.argmax(neither if neither.any() else min(texts, reals, key=np.count_nonzero))
+    row = rows[np.unravel_index(cell, values.shape)[0]]
+    raise ValueError(
+        f"{name} must hold only numbers or only text, but row {row} (counting from 0) has "
+        f"{values.flat[cell]!r}."
+    )

@@ -1,0 +1,105 @@
+"""How columns become a matrix: factors, and the terms that multiply them."""
+
+import functools
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from jaxreg.frames.blocks import MAX_COLUMNS, Block, side_by_side
+from jaxreg.frames.columns import Kind
+from jaxreg.frames.factors import Factor, Source
+from jaxreg.frames.rows import Sample, require_finite
+
+
+class Part(NamedTuple):
+    """A factor as one term uses it."""
+
+    factor: int
+    all_levels: bool = False
+
+
+Term = tuple[Part, ...]
+
+
+class Design(NamedTuple):
+    #: What each column that is needed held.
+    kinds: dict[Hashable, Kind]
+    factors: tuple[Factor, ...]
+    terms: tuple[Term, ...]
+
+    @classmethod
+    def of_numbers(cls, labels: Sequence[Hashable]) -> "Design":
+        factors = tuple(Factor(Source(label)) for label in labels)
+        terms = tuple((Part(index),) for index in range(len(labels)))
+        return cls(dict.fromkeys(labels, Kind.NUMBERS), factors, terms)
+
+    @classmethod
+    def learn(cls, terms: Sequence[Sequence[Source]], intercept: bool, sample: Sample) -> "Design":
+        index = {source: i for i, source in enumerate(dict.fromkeys(itertools.chain(*terms)))}
+        factors = tuple(Factor.learn(source, sample) for source in index)
+        used = {name for source in index for name in source.columns()}
+        kinds = {label: c.kind for label, c in sample.columns.items() if str(label) in used}
+        products = [[index[source] for source in term] for term in terms]
+        return cls(kinds, factors, tuple(_without_redundancy(products, factors, intercept)))
+
+    def build(self, sample: Sample) -> tuple[Any, tuple[Hashable, ...]]:
+        """The matrix, and the names of its columns."""
+        self._require_same_kinds(sample)
+
+        @functools.cache
+        def block(part: Part) -> Block:
+            return self.factors[part.factor].block(sample, part.all_levels)
+
+        blocks: list[Block] = []
+        names: list[Hashable] = []
+        for term in self.terms:
+            product = functools.reduce(Block.times, map(block, term))
+            if len(term) > 1:  # A product of finite factors can overflow.
+                name = ":".join(str(self.factors[part.factor].source.name) for part in term)
+                require_finite(f"The term {name}", product.values, sample.rows)
+            blocks.append(product)
+            names += product.names
+            if len(names) > MAX_COLUMNS:
+                raise ValueError(f"X would have more than the limit of {MAX_COLUMNS:,} columns.")
+        return side_by_side(blocks, len(sample.rows)), tuple(names)
+
+    def _require_same_kinds(self, sample: Sample) -> None:
+        for label, fitted in self.kinds.items():
+            found = sample.columns[label].kind
+            # Most files cannot say that numbers are categories.
+            if found is not fitted and (fitted, found) != (Kind.NUMBERED_CATEGORIES, Kind.NUMBERS):
+                raise ValueError(
+                    f"Column {label!r} holds {found}, but held {fitted} when the model was fitted."
+                )
+
+
+def _without_redundancy(
+    products: list[list[int]], factors: Sequence[Factor], intercept: bool
+) -> Iterator[Term]:
+    """Code each category so that no term repeats what earlier ones span, as patsy does.
+
+    All of a category's levels span its contrasts and a constant. So a product spans one piece for
+    each subset of its categories, and contributes the pieces that are new.
+    """
+    spanned: set[frozenset[int]] = {frozenset()} if intercept else set()
+    for product in products:
+        categories = [index for index in product if factors[index].levels is not None]
+        pieces: list[dict[int, Part]] = []
+        for size in range(len(categories) + 1):
+            for subset in itertools.combinations(categories, size):
+                piece = {i: Part(i) for i in product if i in subset or i not in categories}
+                if frozenset(piece) not in spanned:
+                    spanned.add(frozenset(piece))
+                    _merge(piece, pieces)
+        yield from (tuple(piece.values()) for piece in pieces)
+
+
+def _merge(piece: dict[int, Part], pieces: list[dict[int, Part]]) -> None:
+    """Add a piece. By using all of a category's levels, it absorbs one that lacks only that."""
+    for smaller in pieces:
+        extra = [part for part in piece.values() if part not in smaller.values()]
+        if len(piece) == len(smaller) + 1 and len(extra) == 1 and not extra[0].all_levels:
+            pieces.remove(smaller)
+            _merge(piece | {extra[0].factor: extra[0]._replace(all_levels=True)}, pieces)
+            return
+    pieces.append(piece)

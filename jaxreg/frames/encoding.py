@@ -1,0 +1,173 @@
+"""`encode`: from a frame to arrays, and an `Encoding` that does the same to new rows."""
+
+import dataclasses
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg.frames import storage
+from jaxreg.frames.columns import Column, Kind
+from jaxreg.frames.design import Design
+from jaxreg.frames.factors import Source
+from jaxreg.frames.formulas import Formula, columns_in
+from jaxreg.frames.rows import Sample, complete_rows, keep
+from jaxreg.frames.syntax import Expression, Variable
+from jaxreg.frames.tables import Table, is_frame
+from jaxreg.frames.targets import computed_target, given_column, is_label, target_name
+
+__all__ = ["Encoded", "Encoding", "encode", "is_frame"]
+
+_ADVICE = {"error": 'fill it, or pass missing="drop" to leave out such rows', "drop": None}
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoding:
+    """How a frame became a matrix. It keeps no reference to the training rows."""
+
+    #: One for each column of the matrix.
+    names: tuple[Hashable, ...]
+    formula: str | None
+    target: str | None
+    design: Design = dataclasses.field(repr=False, hash=False)
+
+    @property
+    def inputs(self) -> tuple[Hashable, ...]:
+        """The columns that `apply` needs."""
+        return tuple(self.design.kinds)
+
+    @property
+    def levels(self) -> dict[Hashable, tuple[Any, ...]]:
+        """Each category's levels, the reference first. Those of C(x) are under x."""
+        return {self._column(f.source): f.levels for f in self.design.factors if f.levels}
+
+    def apply(self, frame: Any) -> Any:
+        """The matrix for new rows. Columns go by name, and others are ignored."""
+        table = Table(frame)
+        table.require(self.inputs, "that the model was fitted to")
+        if self.formula is None and not self.levels:
+            matrix = table.finite_matrix(self.inputs)
+            if matrix is not None:
+                return matrix
+        columns = {label: table.column(label) for label in self.inputs}
+        kept = complete_rows(table.rows, columns, {}, "fill it, or leave out the row")
+        return self.design.build(Sample.of(columns, kept))[0]
+
+    def to_json(self) -> dict[str, Any]:
+        head = {"formula": self.formula, "target": self.target}
+        return head | {"names": storage.write_label(self.names)} | storage.write_design(self.design)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Encoding":
+        try:
+            formula, target = (storage.checked(data[k], str | None) for k in ("formula", "target"))
+            if formula is not None:
+                columns_in(formula)
+            design = storage.read_design(data)
+            # Building a matrix with no rows shows that the parts fit together.
+            _, names = design.build(_no_rows(design))
+            storage.require(names == storage.read_label(data["names"]), "the names do not match")
+        except KeyError as error:
+            raise ValueError(f"The saved encoding is damaged: it lacks {error}.") from None
+        except (ValueError, TypeError, IndexError, RecursionError) as error:
+            raise ValueError(f"The saved encoding is damaged: {str(error).rstrip('.')}.") from None
+        return cls(names, formula, target, design)
+
+    def _column(self, source: Source) -> Hashable:
+        root = Expression.parse(source.name).root if source.is_expression else None
+        if isinstance(root, Variable):
+            return next(label for label in self.inputs if str(label) == root.name)
+        return source.name
+
+
+class Encoded(NamedTuple):
+    #: With no intercept column. CSR if categories would make it mostly zeros.
+    X: Any
+    y: np.ndarray
+    per_row: dict[str, Any]
+    intercept: bool
+    encoding: Encoding
+    #: A mask of the frame's rows. None if all were kept.
+    kept: np.ndarray | None
+    #: The levels that occur, if the target's type declares their order.
+    target_levels: tuple[Any, ...] | None
+
+
+def encode(
+    frame: Any,
+    y: Any,
+    *,
+    formula: str | None = None,
+    intercept: bool = True,
+    missing: str = "error",
+    per_row: Mapping[str, Any] | None = None,
+) -> Encoded:
+    """Turn a frame into arrays.
+
+    `y` and each value of `per_row` hold one value for each row, or name a column, which then is not
+    a feature. `y` is None if the formula has a left side. A None in `per_row` stays None.
+    """
+    if missing not in _ADVICE:
+        raise ValueError(f'missing must be "error" or "drop", not {missing!r}.')
+    table, per_row = Table(frame), per_row or {}
+    given = {name: value for name, value in {"y": y, **per_row}.items() if value is not None}
+    others = {name: given_column(name, value, table) for name, value in given.items()}
+    taken = {name: value for name, value in given.items() if is_label(value, table)}
+    features = [label for label in table.labels if label not in taken.values()]
+    model = _model(table, formula, features, has_y=y is not None)
+    intercept = intercept and model.intercept
+
+    # A frame of finite numbers is already the matrix, so none of its columns is read alone.
+    matrix = table.finite_matrix(features) if formula is None else None
+    used = model.columns() if matrix is None else set()
+    columns = {label: table.column(label) for label in table.labels if str(label) in used}
+    described = {
+        f"{name} (column {taken[name]!r})" if name in taken else name: column
+        for name, column in others.items()
+    }
+    kept = complete_rows(table.rows, columns, described, _ADVICE[missing])
+    if not kept.any():
+        cause = "every row has a missing value" if table.rows else "it has no rows"
+        raise ValueError(f"X is empty: {cause}.")
+    sample = Sample.of(columns, kept)
+    others = {name: keep(column, kept) for name, column in others.items()}
+
+    if matrix is None:
+        design = Design.learn(model.terms, intercept, sample)
+        X, names = design.build(sample)
+    else:
+        design = Design.of_numbers(features)
+        X, names = matrix if kept.all() else matrix[kept], tuple(features)
+    if model.targets:
+        target = computed_target(model.targets, sample)
+    else:
+        target = others["y"].typed("y", sample.rows)
+    return Encoded(
+        X=X,
+        y=target.values,
+        per_row={name: others[name].narrowed() if name in others else None for name in per_row},
+        intercept=intercept,
+        encoding=Encoding(names, formula, target_name(model.targets, y, table), design),
+        kept=None if kept.all() else kept,
+        target_levels=target.levels() if target.declared else None,
+    )
+
+
+def _model(table: Table, formula: str | None, features: list[Hashable], has_y: bool) -> Formula:
+    if formula is None:
+        model = Formula.of_columns(features)
+    else:
+        model = Formula.parse(formula, table.labels, features)
+    if has_y and model.targets:
+        raise ValueError("The target is given twice: as y, and on the left side of the formula.")
+    if not has_y and not model.targets:
+        raise ValueError('There is no target: pass y, or a formula such as "y ~ a + b".')
+    return model
+
+
+def _no_rows(design: Design) -> Sample:
+    columns = {
+        label: Column(np.empty(0, dtype=object if kind is Kind.TEXT else float))
+        for label, kind in design.kinds.items()
+    }
+    return Sample(columns, np.arange(0))

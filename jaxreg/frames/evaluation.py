@@ -1,0 +1,59 @@
+"""The values of an expression on some rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxreg.frames.columns import Column, is_text
+from jaxreg.frames.rows import Sample, require_finite
+from jaxreg.frames.syntax import Expression, Learned, Node, Operation, Variable
+from jaxreg.frames.transforms import State, run_learner
+
+
+def evaluate(
+    text: str, sample: Sample, fitted: Sequence[State] | None = None
+) -> tuple[Column, tuple[State, ...]]:
+    """The values, and the state of each transform: learned from `sample` unless `fitted`."""
+    columns = {str(label): column for label, column in sample.columns.items()}
+    states: list[State] = []
+
+    def values(node: Node) -> Any:
+        match node:
+            case Variable(name):
+                return columns[name].values
+            case Operation(np.equal | np.not_equal as test, operands):
+                left, right = map(values, operands)
+                if is_text(left) != is_text(right):
+                    raise ValueError("it compares text with a number")
+                return test(left, right)
+            case Operation(function, operands):
+                return function(*map(numbers, operands))
+            case Learned(transform, operand, options):
+                x = numbers(operand)
+                # One NaN would spread to every row through the state.
+                require_finite(f"the argument of {transform}", x, sample.rows)
+                known = None if fitted is None else fitted[len(states)]
+                result, state = run_learner(transform, x, options, known)
+                states.append(state)
+                return result
+        return node
+
+    def numbers(node: Node) -> np.ndarray:
+        found = values(node)
+        if is_text(found):
+            raise ValueError("it needs numbers, but is given text")
+        if np.ndim(found) > 1:
+            raise ValueError("a transform that gives several columns must be the outermost")
+        return np.asarray(found, dtype=np.float64)
+
+    root = Expression.parse(text).root
+    if isinstance(root, Variable):
+        return columns[root.name], ()
+    try:
+        with np.errstate(all="ignore"):
+            result = values(root)
+    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
+        raise ValueError(f"Cannot compute {text}: {str(error).rstrip('.')}.") from None
+    require_finite(f"The term {text}", result, sample.rows)
+    return Column(result), tuple(states)

@@ -1,0 +1,58 @@
+"""What goes with each row besides its features: the target, weights and the like."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxreg.frames.columns import Column, Kind
+from jaxreg.frames.factors import Source
+from jaxreg.frames.rows import Sample
+from jaxreg.frames.tables import Table, is_frame
+
+
+def is_label(value: Any, table: Table) -> bool:
+    """Whether `value` names a column, as opposed to holding the values."""
+    return np.isscalar(value) or (isinstance(value, tuple) and value in table.labels)
+
+
+def given_column(name: str, value: Any, table: Table) -> Column:
+    """The column that `value` names, or else its own entries, matched to the rows by position."""
+    if is_label(value, table):
+        table.require([value], f"named by {name}")
+        return table.column(value)
+    if is_frame(value):
+        own = Table(value)
+        parts = [own.column(label) for label in own.labels]
+        column = parts[0] if len(parts) == 1 else _stacked(parts)
+    else:
+        column = Column.of(value)
+    rows, shape = table.rows, column.values.shape
+    if shape[:1] != (rows,) or len(shape) > 2:
+        raise ValueError(
+            f"{name} must have one value for each of the {rows} rows of X, but has shape {shape}."
+        )
+    return column._replace(values=column.values[:, 0]) if shape[1:] == (1,) else column
+
+
+def computed_target(sources: Sequence[Source], sample: Sample) -> Column:
+    parts = [source.read(sample)[0] for source in sources]
+    if len(parts) == 1:
+        return parts[0]
+    for source, part in zip(sources, parts, strict=True):
+        if part.kind is not Kind.NUMBERS:
+            raise ValueError(f"{source} must hold numbers to be one of several targets.")
+    return _stacked(parts)
+
+
+def target_name(sources: Sequence[Source], y: Any, table: Table) -> str | None:
+    if sources:
+        return " + ".join(str(source.name) for source in sources)
+    if is_label(y, table):
+        return str(y)
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str) and name else None
+
+
+def _stacked(parts: Sequence[Column]) -> Column:
+    return Column(np.column_stack([part.values for part in parts]))
