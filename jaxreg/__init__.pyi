@@ -1,3 +1,4 @@
+from . import estimators as estimators
 from . import losses as losses
 from . import suite as suite
 from . import testing as testing
@@ -8,7 +9,7 @@ from .comparison.compare import sweep as sweep
 from .comparison.profiles import compare_suite as compare_suite
 from .comparison.results import Comparison as Comparison
 from .comparison.scipy_entrant import SciPy as SciPy
-from .losses import loss as loss
+from .losses.facts import loss as loss
 from .objectives.problem import Problem as Problem
 from .optimizers.base import Optimizer as Optimizer
 from .optimizers.bracketing import Exact as Exact
@@ -35,6 +36,12 @@ from .optimizers.trust_region import LevenbergMarquardt as LevenbergMarquardt
 from .optimizers.trust_region import TrustRegion as TrustRegion
 from .regression.fit import Fit as Fit
 from .regression.fit import fit as fit
+from .regression.fit import load as load
+from .regression.paths import Path as Path
+from .regression.paths import path as path
+from .regression.summary import Summary as Summary
+from .regression.validation import Validation as Validation
+from .regression.validation import cross_validate as cross_validate
 from .solving.minimize import minimize as minimize
 from .solving.progress import Stop as Stop
 from .solving.result import ConvergenceWarning as ConvergenceWarning

@@ -60,3 +60,10 @@ def compilations(monkeypatch):
             jax.monitoring.unregister_event_duration_listener(listen)
 
     return watch
+
+
+@pytest.fixture(scope="session")
+def election():
+    """The 1996 American National Election Study, as statsmodels ships it, and five raw columns."""
+    frame = pytest.importorskip("statsmodels.api").datasets.anes96.load_pandas().data
+    return frame, frame[["TVnews", "age", "educ", "income", "selfLR"]].to_numpy()

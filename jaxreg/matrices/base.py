@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,21 +14,26 @@ _PANEL_COLUMNS = 256
 
 
 class Block(Struct):
-    """Consecutive rows of the design matrix. The intercept's column of ones is implied, last."""
+    """Consecutive rows of the design matrix. The intercept's column of ones is implied, last.
 
-    features: jax.Array
+    Vectors may come stacked: k of them are (k, columns), with (rows, k) values for the rows.
+    """
+
+    features: Any
     intercept: bool
 
     def times(self, vector: jax.Array) -> jax.Array:
         """X·v"""
         if self.intercept:
-            return self.features @ vector[:-1] + vector[-1]
-        return self.features @ vector
+            return self.features @ vector[..., :-1].T + vector[..., -1]
+        return self.features @ vector.T
 
     def transposed_times(self, per_row: jax.Array) -> jax.Array:
         """Xᵀ·r"""
-        product = per_row @ self.features  # `features.T @ per_row` would copy the block
-        return jnp.append(product, per_row.sum()) if self.intercept else product
+        product = per_row.T @ self.features  # `features.T @ per_row` would copy the block
+        if self.intercept:
+            return jnp.concatenate([product, per_row.sum(axis=0)[..., None]], axis=-1)
+        return product
 
     def gram(self, per_row: jax.Array) -> jax.Array:
         """XᵀRX, for the diagonal R that holds `per_row`. Only its upper triangle is reliable."""
@@ -45,6 +50,14 @@ class Block(Struct):
             return jnp.pad(self.features, ((0, 0), (0, 1)), constant_values=1)
         return self.features
 
+    def mapped(self, function: Callable[[jax.Array], jax.Array]) -> Self:
+        """The block with `function`, which must keep zeros, applied to each entry."""
+        return self.replace(features=function(self.features))
+
+    def column_maxima(self, chosen: jax.Array) -> jax.Array:
+        """Each feature's largest value in the `chosen` rows."""
+        return jnp.max(jnp.where(chosen[:, None], self.features, -jnp.inf), axis=0)
+
 
 def from_upper(matrix: jax.Array) -> jax.Array:
     """The symmetric matrix with this upper triangle."""
@@ -58,7 +71,7 @@ class DesignMatrix(Struct):
     copy of X.
     """
 
-    centre: jax.Array
+    centre: Any
     intercept: bool
 
     @property
@@ -69,6 +82,11 @@ class DesignMatrix(Struct):
     def columns(self) -> int:
         """The number of parameters that a row multiplies, the intercept included."""
         return len(self.centre) + self.intercept
+
+    @property
+    def entries(self) -> int:
+        """The number of multiplications in X·v."""
+        return self.rows * self.columns
 
     def scan(
         self,
@@ -87,6 +105,10 @@ class DesignMatrix(Struct):
     def take(self, indices: jax.Array) -> jax.Array:
         """The rows at `indices`, not centred."""
         raise NotImplementedError
+
+    def in_dense_blocks(self) -> "DesignMatrix":
+        """The same matrix, with blocks that offer `dense`."""
+        return self
 
     def total(
         self,

@@ -123,10 +123,13 @@ class ColumnMajorMatrix(BlockedMatrix):
         return jnp.concatenate([others, last[None]]).T
 
 
-def dense_matrix(X: Any, centre: Any, intercept: bool) -> DesignMatrix:
-    """The design matrix of a two-dimensional array. Work is done in `centre`'s type."""
+def dense_matrix(X: Any, centre: Any, intercept: bool, row_work: int = 1) -> DesignMatrix:
+    """The design matrix of a two-dimensional array. Work is done in `centre`'s type.
+
+    `row_work` is how many numbers a pass holds for each row, besides the row.
+    """
     rows, width = X.shape
-    block_rows = max(_BLOCK_ENTRIES // max(width, 1), _LEAST_BLOCK_ROWS)
+    block_rows = rows_per_block(max(width, row_work))
     if is_traced(X) or rows <= 2 * block_rows or not width:
         return SmallMatrix(centre, intercept, on_device(X, centre.dtype))
 
@@ -145,6 +148,10 @@ def dense_matrix(X: Any, centre: Any, intercept: bool) -> DesignMatrix:
     shared = entries[skipped : skipped + X.size - rows].reshape(width - 1, rows)
     last_column = on_device(X[:, -1], X.dtype)
     return ColumnMajorMatrix(centre, intercept, jax.device_put(shared), *layout, last_column)
+
+
+def rows_per_block(width: int) -> int:
+    return max(_BLOCK_ENTRIES // max(width, 1), _LEAST_BLOCK_ROWS)
 
 
 def typical_row(X: Any, weights: np.ndarray | None) -> Any:

@@ -1,5 +1,6 @@
 """What an optimizer may ask of the function that it minimises."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxreg.objectives.curvature import Curvature
+from jaxreg.objectives.krylov import Product, estimate_scale
 from jaxreg.objectives.point import Line, Point
 from jaxreg.runtime.struct import Struct
 
@@ -42,6 +44,14 @@ class Objective(Struct):
     def hvp(self, params: jax.Array, vector: jax.Array) -> jax.Array:
         """The Hessian times `vector`, without forming the Hessian."""
         raise NotImplementedError
+
+    def hessian_product(self, params: jax.Array) -> Product:
+        """`hvp` at `params`, prepared for many vectors."""
+        return functools.partial(self.hvp, params)
+
+    def hessian_scale(self, params: jax.Array) -> tuple[jax.Array, Any]:
+        """A `Curvature`'s `scale` and `reach`, with no Hessian. A zero row of it has scale 0."""
+        return estimate_scale(self.hessian_product(params), params), 1.0
 
     def hessian(self, params: jax.Array) -> jax.Array:
         require_hessian_fits(len(params))
@@ -95,8 +105,11 @@ class Objective(Struct):
         """Roughly the multiplications in `at`, if known."""
         return None
 
-    def statistical_error(self, point: Point, curvature: Curvature) -> jax.Array:
-        """For each parameter, the size below which the data cannot tell it from zero."""
+    def statistical_error(self, point: Point, scale: jax.Array, reach: Any) -> jax.Array:
+        """For each parameter, the size below which the data cannot tell it from zero.
+
+        `scale` and `reach` are those of a `Curvature`.
+        """
         return jnp.zeros_like(point.params)
 
     def users_params(self, params: Any) -> Any:

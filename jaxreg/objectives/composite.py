@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from jaxreg.objectives.base import Costs, Objective
 from jaxreg.objectives.curvature import Curvature
+from jaxreg.objectives.krylov import Product
 from jaxreg.objectives.point import Point
 from jaxreg.runtime.precision import epsilon
 
@@ -66,8 +67,11 @@ class _Wrapper(Objective):
     def work_per_pass(self) -> int | None:
         return self.smooth.work_per_pass()
 
-    def statistical_error(self, point: Point, curvature: Curvature) -> jax.Array:
-        return self.smooth.statistical_error(point, curvature)
+    def statistical_error(self, point: Point, scale: jax.Array, reach: Any) -> jax.Array:
+        return self.smooth.statistical_error(point, scale, reach)
+
+    def hessian_scale(self, params: jax.Array) -> tuple[jax.Array, Any]:
+        return self.smooth.hessian_scale(params)
 
     def users_params(self, params: Any) -> Any:
         return self.smooth.users_params(params)
@@ -123,9 +127,15 @@ class Face(_Wrapper):
         return point._replace(grad=jnp.where(self.free, point.grad + self.penalty_slopes, 0))
 
     def hvp(self, params: jax.Array, vector: jax.Array) -> jax.Array:
-        return jnp.where(
-            self.free, self.smooth.hvp(params, jnp.where(self.free, vector, 0)), vector
-        )
+        return self.hessian_product(params)(vector)
+
+    def hessian_product(self, params: jax.Array) -> Product:
+        product = self.smooth.hessian_product(params)
+        return lambda vector: jnp.where(self.free, product(jnp.where(self.free, vector, 0)), vector)
+
+    def hessian_scale(self, params: jax.Array) -> tuple[jax.Array, Any]:
+        scale, reach = self.smooth.hessian_scale(params)
+        return jnp.where(self.free, scale, 1), reach
 
     def curvature(self, params: jax.Array) -> Curvature:
         return self.smooth.curvature(params).restricted(self.free)

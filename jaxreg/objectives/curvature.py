@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 
+from jaxreg.objectives.arrangement import Centring
 from jaxreg.objectives.point import Point
 from jaxreg.runtime.precision import epsilon
 
@@ -33,8 +33,8 @@ class Curvature(NamedTuple):
     floor: jax.Array
     #: The scaled gradient's terms have size `reach` times a point's `scatter`.
     reach: jax.Array
-    #: If given, the Hessian is for a last parameter to which `pivot @ params` has been added.
-    pivot: jax.Array | None = None
+    #: If given, the Hessian is for the parameters after this change of the intercepts.
+    centring: Centring | None = None
 
     @classmethod
     def of_matrix(cls, hessian: jax.Array, pinned: jax.Array | None = None) -> "Curvature":
@@ -80,11 +80,11 @@ class Curvature(NamedTuple):
             scale=self.scale * inner.scale,
             directions=inner.directions * free[:, None],
             reach=self.reach,
-            pivot=self.pivot,
+            centring=self.centring,
         )
 
     def convex_hessian(self) -> jax.Array:
-        """The Hessian, before any `pivot`, with enough on its diagonal to make it definite."""
+        """The Hessian, before any `centring`, with enough on its diagonal to make it definite."""
         shift = 2 * jnp.maximum(-self.values.min(), 0) + 8 * self.floor
         return (
             (self.matrix + shift * jnp.eye(len(self.scale), dtype=shift.dtype))
@@ -93,10 +93,10 @@ class Curvature(NamedTuple):
         )
 
     def centred_gradient(self, grad: jax.Array) -> jax.Array:
-        return grad if self.pivot is None else grad - self.pivot * grad[-1]
+        return grad if self.centring is None else self.centring.centred_grad(grad)
 
     def uncentred(self, step: jax.Array) -> jax.Array:
-        return step if self.pivot is None else add_to_last(step, -self.pivot @ step)
+        return step if self.centring is None else self.centring.users_params(step)
 
     def solve(self, vector: jax.Array) -> jax.Array:
         """|H|⁻¹ times a gradient-like vector."""
@@ -153,8 +153,8 @@ class Curvature(NamedTuple):
         return jnp.maximum(jnp.abs(self.values), self.floor)
 
     def _scaled(self, params: jax.Array) -> jax.Array:
-        if self.pivot is not None:
-            params = add_to_last(params, self.pivot @ params)
+        if self.centring is not None:
+            params = self.centring.centred_params(params)
         return params * self.scale
 
     def _scaled_gradient(self, grad: jax.Array) -> jax.Array:
@@ -177,11 +177,6 @@ def summation_terms(point: Point, scale: jax.Array, reach: jax.Array | float) ->
 def weak_curvature(like: Any) -> float:
     """The scaled curvature below which a formed Hessian has lost over half its digits."""
     return epsilon(like) ** 0.6
-
-
-def add_to_last(vector: Any, amount: Any) -> Any:
-    """Works on NumPy and JAX arrays alike."""
-    return vector + amount * (np.arange(len(vector)) == len(vector) - 1)
 
 
 def _usable(scale: jax.Array) -> jax.Array:

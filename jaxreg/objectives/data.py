@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.losses import Loss
-from jaxreg.runtime.checks import real_array, require_finite
+from jaxreg.runtime.checks import is_sparse, real_array, require_count, require_finite
 from jaxreg.runtime.precision import is_traced
+
+MAX_OUTPUTS = 1000
 
 
 class Data(NamedTuple):
@@ -17,28 +19,47 @@ class Data(NamedTuple):
     weights: Any
     offset: Any
     columns: tuple[Any, ...] | None
+    outputs: int | None
 
     @classmethod
     def checked(
-        cls, loss: Loss, X: Any, y: Any, weights: Any, offset: Any, scalar_rows: bool
+        cls, loss: Loss, X: Any, y: Any, weights: Any, offset: Any, outputs: Any, scalar_rows: bool
     ) -> "Data":
         features = feature_array(X, scalar_rows)
-        rows = len(features)
+        rows = features.shape[0]
         if not rows:
             raise ValueError("X is empty: it has no rows.")
-        weights = None if weights is None else _checked_weights(per_row("weights", weights, rows))
-        offset = None if offset is None else per_row("offset", offset, rows)
-        targets = per_row("y", y, rows)
+        if outputs is None and loss.outputs is None and np.ndim(y) == 2 and np.shape(y)[1] > 1:
+            raise ValueError(
+                f"y must have one value for each row, but has shape {np.shape(y)}; "
+                f"for several targets, pass outputs={np.shape(y)[1]}."
+            )
+        targets = per_row("y", y, rows, several=True)
         _require_in_domain(loss, targets)
-        return cls(features, targets, weights, offset, column_names(X))
+        outputs = _checked_outputs(loss, targets, outputs)
+        weights = None if weights is None else checked_weights(weights, rows)
+        offset = None if offset is None else checked_offset(offset, rows, outputs)
+        return cls(features, targets, weights, offset, column_names(X), outputs)
+
+    @property
+    def rows(self) -> int:
+        return self.X.shape[0]
 
     def is_traced(self) -> bool:
         return any(map(is_traced, self))
 
+    def counted_targets(self) -> np.ndarray:
+        unweighted = self.weights is None or is_traced(self.weights)
+        return self.y if unweighted else self.y[self.weights > 0]
+
+    def on_rows(self, picks: np.ndarray) -> "Data":
+        parts = {name: getattr(self, name) for name in ("X", "y", "weights", "offset")}
+        return self._replace(**{name: a[picks] for name, a in parts.items() if a is not None})
+
 
 def feature_array(X: Any, scalar_rows: bool = False) -> Any:
-    """X as a matrix. With `scalar_rows`, a vector counts as one column."""
-    features = real_array("X", X)
+    """X as a dense or CSR matrix. With `scalar_rows`, a vector counts as one column."""
+    features = _canonical_csr(X) if is_sparse(X) else real_array("X", X)
     if scalar_rows and features.ndim == 1:
         return features[:, None]
     if features.ndim != 2:
@@ -48,31 +69,72 @@ def feature_array(X: Any, scalar_rows: bool = False) -> Any:
 
 
 def column_names(X: Any) -> tuple[Any, ...] | None:
-    return tuple(X.columns) if hasattr(X, "columns") else None
+    names = getattr(X, "column_names", getattr(X, "columns", None))  # Arrow's, then the others'
+    return None if names is None else tuple(names)
 
 
-def per_row(name: str, values: Any, rows: int) -> Any:
-    """One finite number for each row. A single column counts as a vector."""
+def per_row(name: str, values: Any, rows: int, several: bool = False) -> Any:
+    """A finite number for each row or, if allowed, `several`. One column counts as a vector."""
     array = real_array(name, values)
-    if array.shape not in ((rows,), (rows, 1)):
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    if array.shape[:1] != (rows,) or array.ndim > 1 + several:
         raise ValueError(
             f"{name} must have one value for each of the {rows} rows of X, "
-            f"but has shape {array.shape}."
+            f"but has shape {np.shape(values)}."
         )
-    array = array.reshape(rows)
     require_finite(name, array)
     return array
 
 
-def _checked_weights(weights: Any) -> Any:
+def checked_offset(offset: Any, rows: int, outputs: int | None) -> Any:
+    """Shaped to add to z."""
+    offset = per_row("offset", offset, rows, several=outputs is not None)
+    if offset.shape[1:] not in ((), (outputs,)):
+        raise ValueError(f"offset must have 1 or {outputs} columns, not {offset.shape[1]}.")
+    return offset if outputs is None else offset.reshape(rows, -1)
+
+
+def checked_weights(weights: Any, rows: int, name: str = "weights") -> Any:
+    weights = per_row(name, weights, rows)
     if is_traced(weights):
         return weights
     if weights.min() < 0:
         row = np.argmax(weights < 0)
-        raise ValueError(f"weights must not be negative, but row {row} has {weights[row]}.")
+        raise ValueError(f"{name} must not be negative, but row {row} has {weights[row]}.")
     if not weights.any():
-        raise ValueError("weights are all zero; at least one row must count.")
+        raise ValueError(f"The {name} are all zero; at least one row must count.")
     return weights
+
+
+def _canonical_csr(X: Any) -> Any:
+    from scipy.sparse import csr_array  # slow to import, but already loaded if X is sparse
+
+    real_array("X", np.zeros(1, X.dtype))
+    matrix = csr_array(X, dtype=X.dtype if X.dtype.kind == "f" else float)
+    if matrix.ndim == 2 and not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _checked_outputs(loss: Loss, targets: Any, outputs: Any) -> int | None:
+    if outputs is None and callable(loss.outputs) and is_traced(targets):
+        raise TypeError("Under jit, vmap or grad the classes cannot be counted; pass outputs=.")
+    if outputs is None:
+        outputs = loss.outputs(targets) if callable(loss.outputs) else loss.outputs
+    if loss.classes and targets.ndim > 1:
+        raise ValueError(f"y must hold one class for each row, but has shape {targets.shape}.")
+    if loss.classes and not is_traced(targets) and targets.max() >= (outputs or MAX_OUTPUTS):
+        raise ValueError(
+            f"y must number the classes from 0 to {(outputs or MAX_OUTPUTS) - 1}, "
+            f"but row {targets.argmax()} has {targets.max()}."
+        )
+    if outputs is None:
+        return None
+    require_count("outputs", outputs, least=1)
+    if outputs > MAX_OUTPUTS:
+        raise ValueError(f"{outputs:,} outputs or classes is past the limit of {MAX_OUTPUTS:,}.")
+    return int(outputs)
 
 
 def _require_in_domain(loss: Loss, targets: Any) -> None:
@@ -80,7 +142,7 @@ def _require_in_domain(loss: Loss, targets: Any) -> None:
         return
     valid = np.asarray(loss.domain(targets.view()))
     if not valid.all():
-        row = np.argmin(valid)
+        row = np.argmin(valid.reshape(len(targets), -1).all(axis=1))
         raise ValueError(
             f"For the {loss.name} loss, y must be {loss.targets}, but row {row} has {targets[row]}."
         )

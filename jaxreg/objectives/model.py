@@ -6,11 +6,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxreg.matrices.base import Block
 from jaxreg.objectives.base import Costs
 from jaxreg.objectives.rowwise import RowObjective
-from jaxreg.runtime.checks import scalar_result
+from jaxreg.runtime.checks import scalar_result, traced_call
 from jaxreg.runtime.flat import Layout
 from jaxreg.runtime.pinning import Pinned
 from jaxreg.runtime.precision import is_traced
@@ -24,6 +25,7 @@ class RowModel:
     layout: Layout
     #: Whether X was a vector, so that the model expects each x as a scalar.
     scalar_rows: bool
+    outputs: int | None
 
     def __call__(self, params: jax.Array, row: jax.Array) -> jax.Array:
         x = row[0] if self.scalar_rows else row
@@ -32,27 +34,42 @@ class RowModel:
             z = self.function(self.layout.unflatten(params), x)
             return z.reshape(()) if is_traced(z) and z.size == 1 else z
 
-        return scalar_result("The model", predict).astype(params.dtype)
+        if self.outputs is None:
+            return scalar_result("The model", predict).astype(params.dtype)
+        z = jnp.asarray(traced_call("The model", predict), params.dtype)
+        if z.size != self.outputs:
+            raise TypeError(f"The model must return {self.outputs} outputs, not shape {z.shape}.")
+        return z.reshape(self.outputs)
 
 
 class ModelObjective(RowObjective):
-    """`l2` applies to every parameter."""
+    """The parameters are the model's, which are all penalised, and then the loss's extra ones."""
 
-    model: Callable[[jax.Array, jax.Array], jax.Array]
-    size: int
+    model: RowModel
 
     def predict(self, block: Block, params: jax.Array) -> tuple[jax.Array, Callable[..., Any]]:
-        z, pull_back = jax.vjp(lambda p: jax.vmap(self.model, (None, 0))(p, block.features), params)
-        return z, lambda slopes: pull_back(slopes)[0]
+        predictors, pull_back = jax.vjp(lambda p: self._predictors(p, block.features), params)
+        return predictors, lambda slopes: pull_back(slopes)[0]
 
-    def jacobian(self, block: Block, params: jax.Array) -> jax.Array:
-        return jax.vmap(jax.grad(self.model), (None, 0))(params, block.features)
+    def row_gradients(self, block: Block, params: jax.Array, slopes: jax.Array) -> jax.Array:
+        def paired(params: jax.Array, row: jax.Array, slopes: jax.Array) -> jax.Array:
+            return jnp.vdot(self._predictors(params, row[None]), slopes)
 
-    def penalty(self) -> jax.Array:
-        return jnp.full(self.size, self.l2)
+        return jax.vmap(jax.grad(paired), (None, 0, 0))(params, block.features, slopes)
+
+    def penalised(self) -> np.ndarray:
+        return np.arange(self.model.layout.size + self.loss.extras) < self.model.layout.size
+
+    def for_each_parameter(self, norms: jax.Array) -> jax.Array:
+        of_outputs, of_extras = jnp.split(norms, [self.loss.outputs or 1])
+        return jnp.hstack([jnp.full(self.model.layout.size, of_outputs.min()), of_extras])
 
     def hvp(self, params: jax.Array, vector: jax.Array) -> jax.Array:
         return jax.jvp(lambda p: self.at(p).grad, (params,), (vector,))[1]
 
     def costs(self, size: int) -> Costs:
         return Costs(hvp=1, hessian=1)
+
+    def _predictors(self, params: jax.Array, features: jax.Array) -> jax.Array:
+        own, extra = params[: self.model.layout.size], params[self.model.layout.size :]
+        return self.loss.predictors(jax.vmap(self.model, (None, 0))(own, features), extra)

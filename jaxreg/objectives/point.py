@@ -13,7 +13,8 @@ class Point(NamedTuple):
     grad: jax.Array
     #: A bound on the rounding error of `value`.
     rounding: jax.Array
-    #: The norm of the residuals whose cancellation makes the gradient vanish at a minimum.
+    #: The norm of the residuals whose cancellation makes the gradient vanish at a minimum. If
+    #: rows have several kinds of residual, there is one norm for each parameter.
     scatter: jax.Array
 
     def is_finite(self) -> jax.Array:

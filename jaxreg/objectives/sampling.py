@@ -4,17 +4,15 @@ Rows are drawn in proportion to how unusual they are and weighted back, so rare 
 classes are present, and the order of the rows does not matter.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.matrices.base import DesignMatrix
-from jaxreg.matrices.dense import dense_matrix, on_device
+from jaxreg.matrices.dense import dense_matrix
 from jaxreg.objectives.data import Data
 from jaxreg.objectives.linear import LinearObjective
-from jaxreg.objectives.rowwise import Rows
+from jaxreg.objectives.storage import device_rows
 from jaxreg.runtime.compiling import compiled
 
 _PILOT_ROWS = 1024
@@ -42,32 +40,35 @@ def sample_size(rows: int, columns: int) -> int | None:
 
 
 def draw_sample(
-    objective: LinearObjective, data: Data, unusual: np.ndarray, size: int
+    objective: LinearObjective, data: Data, start: np.ndarray, unusual: np.ndarray, size: int
 ) -> LinearObjective:
-    chances = np.asarray(_chances(objective, unusual, size))
+    chances = np.asarray(_chances(objective, start, unusual, size))
     # One draw from each of `size` equal shares of the total chance.
     cumulative = np.cumsum(chances, dtype=np.float64)
     share = cumulative[-1] / size
     draws = (np.arange(size) + np.random.default_rng(0).random(size)) * share
     picks = np.searchsorted(cumulative, draws)
 
-    weights: Any = share / chances[picks] * (1 if data.weights is None else data.weights[picks])
-    offsets = None if data.offset is None else data.offset[picks]
-    centre = objective.matrix.centre
-    rows = jax.tree.map(lambda a: on_device(a, centre.dtype), Rows(data.y[picks], weights, offsets))
-    matrix = dense_matrix(data.X[picks], centre, objective.matrix.intercept)
+    drawn, centre = data.on_rows(picks), objective.matrix.centre
+    weights = share / chances[picks] * (1 if drawn.weights is None else drawn.weights)
+    rows = device_rows(drawn._replace(weights=weights), objective.loss, centre.dtype)
+    matrix = dense_matrix(drawn.X, centre, objective.matrix.intercept, objective.loss.width**2)
     return objective.replace(matrix=matrix, rows=rows)
 
 
 @compiled
-def _chances(objective: LinearObjective, unusual: jax.Array, size: int) -> jax.Array:
-    rows, count = objective.rows, len(unusual)
+def _chances(
+    objective: LinearObjective, start: jax.Array, unusual: jax.Array, size: int
+) -> jax.Array:
+    rows, count, arrangement = objective.rows, len(unusual), objective.arrangement
     # Rows of a rare class stand out by their slope at the start.
-    _, slopes = objective.losses_and_slopes(rows.shift(jnp.full_like(unusual, 1e-30)), rows.targets)
-    slopes = jnp.nan_to_num(slopes, posinf=0, neginf=0)
-    surprise = jnp.abs(slopes - rows.weigh(slopes).sum() / rows.total_weight())
-    usual_surprise = rows.weigh(surprise).sum() / rows.total_weight()
-    surprise = jnp.where(usual_surprise > 0, surprise / usual_surprise, 0)
+    z = jnp.full((count, arrangement.outputs), 1e-30, start.dtype)
+    predictors = rows.shift(objective.loss.predictors(z, arrangement.extra(start)))
+    _, slopes = objective.loss.losses_and_slopes(predictors, rows.targets)
+    slopes = jnp.nan_to_num(slopes, posinf=0, neginf=0).reshape(count, -1)[:, : arrangement.outputs]
+    surprise = jnp.abs(slopes - rows.weigh(slopes).sum(axis=0) / rows.total_weight())
+    usual_surprise = rows.weigh(surprise).sum(axis=0) / rows.total_weight()
+    surprise = jnp.where(usual_surprise > 0, surprise / usual_surprise, 0).mean(axis=1)
     # Beyond the caps a row is certain to be drawn, and more chance would only draw it again.
     certain = count / size
     distance = 1 + jnp.minimum(unusual / objective.matrix.columns, 4 * certain)

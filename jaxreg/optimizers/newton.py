@@ -1,6 +1,5 @@
 """Newton's method and its relatives that search along a line."""
 
-import functools
 from typing import Any, ClassVar
 
 import jax
@@ -62,24 +61,46 @@ class NewtonCG(Newton):
         return jnp.linalg.norm(point.grad)
 
     def direction(self, objective: Objective, point: Point, memory: jax.Array) -> jax.Array:
-        solve = truncated_solve(objective, point, memory)
+        scale = self.units(objective, point)
+        solve = truncated_solve(objective, point, memory, scale=scale)
         # The length that the direction would have if its curvature were positive.
         slope = solve.residual @ solve.direction / (solve.direction @ solve.direction)
         onward = jnp.where(solve.curvature < 0, slope / -solve.curvature, 1) * solve.direction
-        step = solve.step + jnp.where(solve.blocked, onward, 0)
+        step = (solve.step + jnp.where(solve.blocked, onward, 0)) / scale
         reach = 1e-3 * jnp.maximum(jnp.linalg.norm(point.params), 1)
         return step + reach * escape_from_saddle(objective, point, step)
 
+    def units(self, objective: Objective, point: Point) -> Any:
+        return 1
+
+
+class PreconditionedNewtonCG(NewtonCG):
+    """`NewtonCG` in units that give the Hessian a unit diagonal."""
+
+    def units(self, objective: Objective, point: Point) -> Any:
+        scale, _ = objective.hessian_scale(point.params)
+        objective.charge(1)
+        return jnp.where(scale == 0, 1, scale)
+
 
 def truncated_solve(
-    objective: Objective, point: Point, first_gradient: jax.Array, radius: Any = jnp.inf
+    objective: Objective,
+    point: Point,
+    first_gradient: jax.Array,
+    radius: Any = jnp.inf,
+    scale: Any = 1,
 ) -> Krylov:
-    """The Newton step, more exact as the gradient shrinks, which keeps convergence superlinear."""
-    size = jnp.linalg.norm(point.grad)
-    forcing = jnp.fmin(jnp.sqrt(size / first_gradient), 0.1)
-    product = functools.partial(objective.uncounted().hvp, point.params)
+    """The Newton step, more exact as the gradient shrinks, which keeps convergence superlinear.
+
+    It is found, and returned, in parameters multiplied by `scale`.
+    """
+    forcing = jnp.fmin(jnp.sqrt(jnp.linalg.norm(point.grad) / first_gradient), 0.1)
+    grad = point.grad / scale
+    product = objective.uncounted().hessian_product(point.params)
     budget = min(10 * len(point.params), 5000)
-    solve = conjugate_gradients(product, point.grad, forcing * size, budget, radius)
+    solve = conjugate_gradients(
+        lambda v: product(v / scale) / scale, grad, forcing * jnp.linalg.norm(grad), budget, radius
+    )
     objective.charge(solve.products * objective.costs(len(point.params)).hvp)
     return solve
 
@@ -87,7 +108,7 @@ def truncated_solve(
 def escape_from_saddle(objective: Objective, point: Point, step: jax.Array) -> jax.Array:
     """If `step` gains nothing, a unit direction that curves downward, if there is one; else 0."""
     stuck = -point.grad @ step <= point.rounding
-    product = functools.partial(objective.uncounted().hvp, point.params)
+    product = objective.uncounted().hessian_product(point.params)
     direction, products = downward_direction(product, point.params, stuck)
     objective.charge(products * objective.costs(len(point.params)).hvp)
     return _downhill(point, direction)

@@ -69,7 +69,7 @@ class TrustRegion(Optimizer):
     def step(self, objective: Objective, point: Point, state: _Region) -> tuple[Point, Any]:
         propose, scale, column_norms = self._model(objective, point, state)
         # Small residuals carry the rounding of the large predictions that they were taken from.
-        hidden = epsilon(scale) * point.scatter * jnp.linalg.norm(column_norms * point.params)
+        hidden = epsilon(scale) * jnp.linalg.norm(point.scatter * column_norms * point.params)
         point = point._replace(
             rounding=point.rounding + jnp.minimum(4 * hidden, 1e-3 * jnp.abs(point.value))
         )

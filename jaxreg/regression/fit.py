@@ -1,98 +1,85 @@
-"""`fit`: from a loss and data to a model that predicts."""
+"""`fit`: from a loss and data to a model that predicts, and knows its uncertainty."""
 
 import dataclasses
+import os
 import warnings
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.losses import Loss, RowLoss
-from jaxreg.objectives.data import column_names, feature_array, per_row
-from jaxreg.objectives.model import RowModel
+from jaxreg.losses.facts import RowLoss
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
-from jaxreg.runtime.checks import require_finite
-from jaxreg.runtime.precision import full_precision, to_host, under_transformation
+from jaxreg.regression import saving
+from jaxreg.regression.inference import Inference
+from jaxreg.regression.inputs import Inputs
+from jaxreg.regression.predictor import Predictor
+from jaxreg.regression.summary import Summary, summarise
+from jaxreg.runtime.precision import full_precision, to_host
 from jaxreg.solving.minimize import solve
 from jaxreg.solving.progress import Stop
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import ConvergenceWarning, Result, Status
 from jaxreg.solving.task import Task
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class Fit(Result):
-    """A fitted model. It keeps no reference to the training data."""
+class Fit(Result, Predictor):
+    """A fitted model.
 
-    #: For a nonlinear model, `params` as one vector.
-    coef: np.ndarray
-    intercept: float
+    It refers to the training data, to compute standard errors on request. Saving or pickling it
+    leaves that data out.
+    """
+
     #: The number of independent columns, not counting the intercept. None if not computed.
     rank: int | None
-    loss: Loss = dataclasses.field(repr=False)
-    model: RowModel | None = dataclasses.field(repr=False)
-    features: int = dataclasses.field(repr=False)
-    #: The names of the columns, if X was a data frame.
-    columns: tuple[Any, ...] | None = dataclasses.field(repr=False)
-    #: The two classes, if y held 0 and 1, or −1 and 1.
-    labels: tuple[int, int] | None = dataclasses.field(repr=False)
+    #: How many rows were fitted, and how many were dropped for missing values.
+    rows: int
+    dropped: int
+    l2: float
+    l1: float
+    inference: Inference = dataclasses.field(repr=False)
 
-    def linear_predictor(self, X: Any, offset: Any = None) -> np.ndarray:
-        """z: Xw + b or the model's output, plus the offset. A frame's columns go by name."""
-        scalar_rows = self.model is not None and self.model.scalar_rows
-        features = feature_array(self._in_fitted_order(X), scalar_rows)
-        if features.shape[1] != self.features:
-            raise ValueError(
-                f"X has {features.shape[1]} columns, but the model was fitted to {self.features}."
-            )
-        if self.model is not None:
-            z = _apply(jax.vmap(self.model, (None, 0)), self.coef, features.astype(self.coef.dtype))
-        else:
-            with np.errstate(invalid="ignore"):
-                z = features @ self.coef + self.intercept
-        if not np.isfinite(z).all():
-            require_finite("X", features, self.columns)
-        return z if offset is None else z + per_row("offset", offset, len(z))
+    def covariance(self, kind: str | None = None, **options: Any) -> np.ndarray:
+        """The covariance of the flat parameters, with NaN for any that the data do not determine.
 
-    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The target's mean: a probability for the logistic loss; z if the loss declares none."""
-        z = self.linear_predictor(X, offset)
-        return z if self.loss.mean is None else _apply(self.loss.mean, z)
+        Args:
+            kind: "model", "sandwich" or "bootstrap". The default is "model" for a loss that is
+                declared a likelihood, and "sandwich" for any other, or given clusters.
+            clusters: each row's cluster, if rows within one are not independent.
+            draws, seed: for the bootstrap.
+        """
+        return self.inference.covariance(kind, **options)[1].copy()
 
-    def predict_class(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The more probable class."""
-        z = self.linear_predictor(X, offset)
-        if self.loss.classify is not None:
-            return _apply(self.loss.classify, z)
-        if self.labels is None:
-            raise TypeError(
-                "predict_class needs a model fitted to two classes (0 and 1, or −1 and 1), or a "
-                "loss that declares them with @jaxreg.loss(classify=...)."
-            )
-        # Of two classes, the more probable is the one with the smaller loss.
-        first, second = (
-            _apply(jax.vmap(self.loss.function), z, np.full_like(z, y)) for y in self.labels
-        )
-        return np.where(second < first, self.labels[1], self.labels[0])
+    def summary(self, kind: str | None = None, *, level: float = 0.95, **options: Any) -> Summary:
+        """Estimates, tests and confidence intervals. `kind` and `options` are `covariance`'s."""
+        return summarise(self, kind, level, options)
 
-    def _in_fitted_order(self, X: Any) -> Any:
-        names = column_names(X)
-        if self.columns is None or names is None or names == self.columns:
-            return X
-        missing = [name for name in self.columns if name not in names]
-        if missing:
-            raise ValueError(f"X lacks the columns {missing} that the model was fitted to.")
-        return X[list(self.columns)]
+    def plot_residuals(self) -> "Figure":
+        """The training rows' residuals, against z and against the normal distribution."""
+        from jaxreg.regression.plots import residual_figure  # matplotlib is slow to import
+
+        return residual_figure(*self.inference.residuals())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model for `jaxreg.load`. The file holds neither code nor training data."""
+        saving.write(self, path)
+
+
+def load(path: str | os.PathLike[str], *, loss: Any = None, model: Any = None) -> Fit:
+    """A fit that `Fit.save` wrote. Pass your own `loss` or `model` again for what needs it."""
+    return Fit(**saving.read(path, loss, model))
 
 
 def fit(
     loss: RowLoss,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    clusters: Any = None,
     x0: Any = None,
     optimizer: Optimizer | None = None,
     tol: float | None = None,
@@ -100,42 +87,69 @@ def fit(
     stop: Stop | None = None,
     bounds: tuple[Any, Any] | None = None,
     history: bool = False,
-    **problem_options: Any,
+    **options: Any,
 ) -> Fit:
     """Fit the model whose row loss is `loss(z, y)`. Takes the options of `Problem` and `minimize`.
 
     Warns with `ConvergenceWarning` unless the run converged or the `stop` rule ended it.
+
+    Args:
+        X: an array, a SciPy sparse matrix, or a pandas, polars or Arrow frame. Given a frame, `y`,
+            `weights`, `offset` and `clusters` may be names of its columns.
+        formula: for a frame, the target and terms, such as "price ~ np.log(area) + district".
+        missing: "drop" leaves out a frame's rows that lack a value, which is otherwise an error.
+        clusters: each row's cluster, to allow for in the standard errors.
     """
     request = Request(optimizer, tol, max_steps, stop, history)
-    if under_transformation():
-        raise TypeError(
-            "fit returns NumPy results; under jit, vmap or grad, use minimize(Problem(...))."
-        )
-    problem = Problem(loss, X, y, **problem_options)
+    return warned(fitted(Inputs.of(loss, X, y, groups=clusters, **options), request, x0, bounds))
+
+
+def fitted(inputs: Inputs, request: Request, x0: Any = None, bounds: Any = None) -> Fit:
+    problem = inputs.problem
     with full_precision():
-        result, rank = solve(Task.of(problem, x0, (), bounds), request, with_rank=True)
+        task = Task.of(problem, x0, (), bounds, pad=request.optimizer is None)
+        result, rank = solve(task, request, with_rank=True)
         flat = problem.vector("params", result.params)
-    if result.status not in (Status.CONVERGED, Status.STOPPED):
-        warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
-    coef, intercept = (flat, 0.0) if problem.model else problem.unravel(flat)
+    parts, has_extra = problem.unravel(flat), problem.row_loss.extra is not None
+    coef, intercept = problem.coef_and_intercept(flat)
+    if problem.model and has_extra:
+        result = dataclasses.replace(result, params=parts[0])
+    codes = _class_codes(problem)
     return Fit(
         **vars(result),
         coef=coef,
-        intercept=float(intercept),
-        rank=rank,
+        intercept=to_host(intercept),
+        extra=to_host(parts[-1]) if has_extra else None,
         loss=problem.loss,
-        model=problem.row_model() if problem.model else None,
+        model=problem.model,
         features=problem.data.X.shape[1],
         columns=problem.data.columns,
-        labels=_two_labels(problem.data.y),
+        encoding=inputs.encoding,
+        codes=codes,
+        classes=codes if inputs.classes is None else inputs.classes,
+        rank=rank,
+        rows=problem.data.rows,
+        dropped=0 if inputs.kept is None else int(np.sum(~inputs.kept)),
+        l2=float(problem.l2),
+        l1=float(problem.l1),
+        inference=Inference.of(inputs, result, flat, bounds),
     )
 
 
-def _two_labels(y: np.ndarray) -> tuple[int, int] | None:
-    low = y.min()
-    return (int(low), 1) if low in (0, -1) and np.all((y == low) | (y == 1)) else None
+def warned(fit: Fit) -> Fit:
+    if fit.status not in (Status.CONVERGED, Status.STOPPED):
+        warnings.warn(fit.message, ConvergenceWarning, stacklevel=3)
+    return fit
 
 
-def _apply(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
-    with full_precision():
-        return to_host(function(*map(jnp.asarray, arrays)))
+def _class_codes(problem: Problem) -> np.ndarray | None:
+    y, outputs = problem.data.y, problem.data.outputs
+    if y.ndim > 1:
+        return None
+    if problem.loss.classes:
+        return np.arange(outputs or int(y.max()) + 1)
+    if outputs is not None:
+        return np.arange(outputs) if np.isin(y, np.arange(outputs)).all() else None
+    low = 0 if problem.loss.classify else y.min()
+    two = problem.loss.classify or (low in (0, -1) and np.all((y == low) | (y == 1)))
+    return np.array([low, 1], int) if two else None

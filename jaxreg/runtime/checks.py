@@ -10,11 +10,16 @@ import numpy as np
 from jaxreg.runtime.precision import is_traced
 
 
+def is_sparse(value: Any) -> bool:
+    """Whether `value` is one of SciPy's sparse arrays or matrices, without importing them."""
+    return hasattr(value, "tocsr")
+
+
 def real_array(name: str, value: Any) -> Any:
     """`value` as an array of real numbers, in its stored type and without a copy if possible."""
     if is_traced(value):
         return value
-    if hasattr(value, "toarray"):
+    if is_sparse(value):
         raise TypeError(f"{name} is sparse; pass a dense array, such as {name}.toarray().")
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill or drop them.")
@@ -31,9 +36,12 @@ def real_array(name: str, value: Any) -> Any:
 
 
 def require_finite(name: str, array: Any, columns: tuple[Any, ...] | None = None) -> None:
-    if is_traced(array) or np.isfinite(array).all():
+    if is_traced(array) or (finite := np.isfinite(array.data if is_sparse(array) else array)).all():
         return
-    index = np.unravel_index(np.argmin(np.isfinite(array)), array.shape)
+    if is_sparse(array):
+        index = tuple(axis[np.argmin(finite)] for axis in array.tocoo().coords)
+    else:
+        index = np.unravel_index(np.argmin(finite), array.shape)
     place = f" at row {index[0]}" if index else ""
     if len(index) == 2:
         place += f", column {columns[index[1]]!r}" if columns else f", column {index[1]}"
@@ -62,10 +70,10 @@ def require_count(name: str, value: Any, least: int = 0) -> None:
         raise ValueError(f"{name} must be a whole number, at least {least}, not {value}.")
 
 
-def scalar_result(name: str, function: Callable[..., Any], *args: Any) -> jax.Array:
+def traced_call(name: str, function: Callable[..., Any], *args: Any) -> Any:
     """Call a user's function during tracing, and explain the usual mistakes."""
     try:
-        result = function(*args)
+        return function(*args)
     except jax.errors.TracerBoolConversionError as error:
         raise TypeError(
             f"{name} branches on a value with Python's if, max or min, which JAX cannot trace; "
@@ -76,6 +84,11 @@ def scalar_result(name: str, function: Callable[..., Any], *args: Any) -> jax.Ar
             f"{name} passes its arguments to NumPy or math, which JAX cannot differentiate; "
             "use jax.numpy instead (jnp.log for np.log)."
         ) from error
+
+
+def scalar_result(name: str, function: Callable[..., Any], *args: Any) -> jax.Array:
+    """`traced_call`, for a function that must return one real number."""
+    result = traced_call(name, function, *args)
     if not isinstance(result, jax.Array | np.ndarray | np.number | float | int):
         raise TypeError(f"{name} must return one number (a scalar), not {type(result).__name__}.")
     result = jnp.asarray(result)

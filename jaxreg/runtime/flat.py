@@ -4,11 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.runtime.checks import real_array
-from jaxreg.runtime.precision import is_traced
+from jaxreg.runtime.precision import library_of
 
 
 class Layout(NamedTuple):
@@ -16,6 +15,22 @@ class Layout(NamedTuple):
 
     structure: Any
     shapes: tuple[tuple[int, ...], ...]
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    def names(self, root: str) -> list[str]:
+        """A name for each entry, such as `rate` or `gaps[1]`; `root` if it has no other."""
+        numbered = self.structure.unflatten(range(len(self.shapes)))
+        paths = [path for path, _ in jax.tree.leaves_with_path(numbered)]
+        labels = [jax.tree_util.keystr(path, simple=True, separator=".") for path in paths]
+        return [
+            (label if label[:1].isalpha() else f"{root}.{label}".rstrip("."))
+            + (str(list(index)) if index else "")
+            for label, shape in zip(labels, self.shapes, strict=True)
+            for index in np.ndindex(shape)
+        ]
 
     def unflatten(self, vector: Any) -> Any:
         """The pytree in `vector`'s last axis; leading axes stay in front of every leaf."""
@@ -27,14 +42,17 @@ class Layout(NamedTuple):
         return self.structure.unflatten(leaves)
 
 
-def flatten(name: str, tree: Any, dtype: np.dtype) -> tuple[Any, Layout]:
-    """A user's parameters as a vector. A list of numbers counts as one array."""
+def flatten(name: str, tree: Any, dtype: np.dtype, empty: bool = False) -> tuple[Any, Layout]:
+    """A user's parameters as a vector. A list of numbers counts as one array.
+
+    Unless `empty`, there must be at least one.
+    """
     leaves, structure = jax.tree.flatten(tree, is_leaf=_is_list_of_numbers)
     arrays = [real_array(name, leaf) for leaf in leaves]
-    if not any(array.size for array in arrays):
+    if not empty and not any(array.size for array in arrays):
         raise ValueError(f"{name} holds no parameters.")
-    library = jnp if any(map(is_traced, arrays)) else np
-    vector = library.concatenate([array.reshape(-1).astype(dtype) for array in arrays])
+    parts = [array.reshape(-1).astype(dtype) for array in arrays]
+    vector = library_of(*parts).concatenate([np.zeros(0, dtype), *parts])
     return vector, Layout(structure, tuple(array.shape for array in arrays))
 
 

@@ -1,6 +1,6 @@
 """Float64 for jaxreg's own work, with the caller's JAX settings left alone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -42,12 +42,25 @@ def epsilon(array: Any) -> float:
     return float(jnp.finfo(array.dtype).eps)
 
 
+def library_of(*arrays: Any) -> Any:
+    """`jax.numpy` if any of the arrays is traced, or else NumPy, which compiles nothing."""
+    return jnp if any(map(is_traced, arrays)) else np
+
+
 def as_floats(value: Any, dtype: np.dtype) -> Any:
     """A strongly typed array, so that 1, 1.0 and np.float32(1) share one compiled program."""
     if is_traced(value):
         return jnp.asarray(value, dtype)
     # Always a new object: JAX remembers, per NumPy array, the width it was first used in.
     return np.array(value, dtype)
+
+
+def call_on_host(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a JAX function in full precision, from NumPy arrays to NumPy arrays."""
+    with full_precision():
+        return to_host(
+            function(*jax.tree.map(lambda array: jnp.asarray(np.asarray(array).view()), args))
+        )
 
 
 def to_host(tree: Any) -> Any:

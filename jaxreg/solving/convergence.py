@@ -5,7 +5,6 @@ of its size, and no negative curvature may show. Parts of the gradient that are 
 left out. Nothing here depends on the units of the parameters or of the function.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +16,6 @@ from jaxreg.objectives.krylov import (
     SCALING_PRODUCTS,
     conjugate_gradients,
     downward_direction,
-    estimate_scale,
 )
 from jaxreg.objectives.point import Point
 from jaxreg.runtime.precision import epsilon
@@ -93,7 +91,7 @@ def _by_curvature(
 ) -> Verdict:
     point = progress.point
     step = curvature.newton_step(point)
-    resolution = NEGLIGIBLE * objective.statistical_error(point, curvature)
+    resolution = NEGLIGIBLE * objective.statistical_error(point, curvature.scale, curvature.reach)
     # At a singular minimum at zero, as of x⁴ + (x − y)², rounding hides the curvature long before
     # the parameters vanish. There it must do that they are near zero.
     past = jnp.minimum(progress.extent, 1)
@@ -119,14 +117,14 @@ def _by_curvature(
 def _by_products(objective: Objective, progress: Progress, tol: jax.Array) -> Verdict:
     point = progress.point
     params, eps = point.params, epsilon(point.params)
-    product = functools.partial(objective.hvp, params)
-    row_scale = estimate_scale(product, params)
+    product = objective.hessian_product(params)
+    row_scale, reach = objective.hessian_scale(params)
     scale = jnp.where(row_scale == 0, 1, row_scale)
 
     def scaled_product(vector: jax.Array) -> jax.Array:
         return product(vector / scale) / scale
 
-    terms = row_scale * jnp.abs(params) + summation_terms(point, row_scale, 1.0)
+    terms = row_scale * jnp.abs(params) + summation_terms(point, row_scale, reach)
     grad = point.grad / scale
     grad = jnp.where(jnp.abs(grad) <= GRADIENT_NOISE * eps * terms, 0, grad)
     noise = GRADIENT_NOISE * eps * jnp.linalg.norm(jnp.where(grad == 0, 0, terms))
@@ -136,7 +134,8 @@ def _by_products(objective: Objective, progress: Progress, tol: jax.Array) -> Ve
     newton = conjugate_gradients(scaled_product, grad, tolerance, _MAX_PRODUCTS, too_long)
     solved = jnp.linalg.norm(newton.residual) <= tolerance
     step = newton.step / scale
-    excess = _excess(objective, progress, step, scale, jnp.zeros_like(step), tol)
+    resolution = NEGLIGIBLE * objective.statistical_error(point, scale, reach)
+    excess = _excess(objective, progress, step, scale, resolution, tol)
     excess = jnp.where(solved, excess, jnp.maximum(excess, 100))
 
     downward, searched = downward_direction(scaled_product, params, excess <= 1)
@@ -147,7 +146,7 @@ def _by_products(objective: Objective, progress: Progress, tol: jax.Array) -> Ve
         flat=jnp.where(row_scale == 0, probe(progress), 0),
         trusted=jnp.array(True),
         newton_step=step,
-        resolution=jnp.zeros_like(step),
+        resolution=resolution,
         scale=scale,
         passes=products * objective.costs(len(params)).hvp,
         curvature=None,

@@ -1,29 +1,40 @@
 """What `optimizer=None` means, for all but smooth linear models."""
 
 import dataclasses
+from collections.abc import Callable
 
 from jaxreg.objectives.base import DENSE_SIZE
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.bracketing import Wolfe
 from jaxreg.optimizers.lbfgs import LBFGS
 from jaxreg.optimizers.momentum import FISTA
-from jaxreg.optimizers.newton import Newton
+from jaxreg.optimizers.newton import Newton, PreconditionedNewtonCG
 from jaxreg.optimizers.proximal_newton import ProximalNewton
 from jaxreg.optimizers.quasi_newton import BFGS
 from jaxreg.optimizers.trust_region import LevenbergMarquardt, TrustRegion
-from jaxreg.solving.driver import chain
+from jaxreg.solving.driver import Run, chain
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import Result, Status
 from jaxreg.solving.task import Task
+
+MOST_PROXIMAL_NEWTON_SIZE = 5000
+
+Judge = Callable[[Task, Run, Result], Result]
+_FINAL = Status.CONVERGED, Status.STOPPED, Status.NOT_FINITE, Status.NO_FINITE_MINIMUM
 
 
 def default_optimizers(task: Task) -> list[Optimizer]:
     """The most robust methods that the task's size allows, in the order in which to try them."""
     small = len(task.start) <= DENSE_SIZE
     if task.nonsmooth is not None:
-        return [ProximalNewton() if small else FISTA()]
+        dense = small or (task.is_linear and len(task.start) <= MOST_PROXIMAL_NEWTON_SIZE)
+        return [ProximalNewton() if dense else FISTA()]
     if not small:
-        return [LBFGS(), TrustRegion()]
+        return (
+            [PreconditionedNewtonCG(Wolfe()), LBFGS()]
+            if task.is_linear
+            else [LBFGS(), TrustRegion()]
+        )
     if task.is_linear:
         return [Newton(Wolfe())]
     second_order = [TrustRegion(units="params"), Newton(Wolfe()), TrustRegion(), BFGS()]
@@ -32,19 +43,27 @@ def default_optimizers(task: Task) -> list[Optimizer]:
     return [LevenbergMarquardt(), LevenbergMarquardt(units="params"), *second_order]
 
 
-def first_success(task: Task, request: Request) -> Result:
+def first_success(
+    task: Task, request: Request, judge: Judge = lambda task, run, result: result
+) -> Result:
     """Try the default methods in turn, within the user's budget; or else keep the lowest point.
 
-    Each starts afresh, since a method that fails has usually strayed onto a plateau.
+    Each starts afresh, since a method that fails has usually strayed onto a plateau. `judge` may
+    revise each one's result.
     """
-    first, *others = default_optimizers(task)
-    result = request.run(task, first).result()
-    for optimizer in others:
-        left = None if request.max_steps is None else request.max_steps - result.steps
-        if result.status in (Status.CONVERGED, Status.STOPPED, Status.NOT_FINITE) or left == 0:
+    result = None
+    for optimizer in default_optimizers(task):
+        run = request.after(result).run(task, optimizer)
+        attempt = judge(task, run, run.result())
+        earlier, result = result, attempt if result is None else chain(result, attempt)
+        if result.status in _FINAL:
             break
-        attempt = dataclasses.replace(request, max_steps=left).run(task, optimizer).result()
-        earlier, result = result, chain(result, attempt)
-        if not attempt.converged and earlier.value < attempt.value:
-            result = dataclasses.replace(result, params=earlier.params, value=earlier.value)
+        if earlier is not None and earlier.value < attempt.value:
+            kept = {
+                name: getattr(earlier, name) for name in ("params", "value", "status", "message")
+            }
+            result = dataclasses.replace(result, **kept)
+        if result.steps == request.max_steps:
+            break
+    assert result is not None
     return result

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.objectives.base import DENSE_SIZE, MAX_HESSIAN_SIZE
 from jaxreg.objectives.curvature import Curvature, weak_curvature
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
@@ -17,12 +18,15 @@ from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.bracketing import Exact, Wolfe
 from jaxreg.optimizers.lbfgs import PreconditionedLBFGS
 from jaxreg.optimizers.newton import Newton
+from jaxreg.runtime.checks import is_sparse
 from jaxreg.solving.convergence import NEGLIGIBLE
 from jaxreg.solving.driver import Run, chain
 from jaxreg.solving.progress import Limits
-from jaxreg.solving.rank import Design, curvature_at, examine, is_clearly_regular, smallest
+from jaxreg.solving.rank import Design, curvature_at, examine, is_clearly_regular
+from jaxreg.solving.refinement import refined
+from jaxreg.solving.request import Request
 from jaxreg.solving.result import Result, Status
-from jaxreg.solving.separation import explain_runaway
+from jaxreg.solving.separation import diagnose
 from jaxreg.solving.task import Task
 
 # Above this many multiplications a Hessian is worth reusing for several steps.
@@ -33,22 +37,27 @@ _SAMPLE_ROUNDS = 6
 _SAMPLE_STEPS = 4
 _SAMPLE_TOL = 0.01
 _QUICK_STEPS = 40
-# A run that converges sooner than this has not been running away to infinity.
-_SUSPICIOUS_STEPS = 20
+
+
+def suits_dense_hessian(problem: Problem) -> bool:
+    """Products with a sparse X are so cheap that a Hessian soon stops paying, unless it is needed
+    to find dependent columns."""
+    if not is_sparse(problem.data.X):
+        return problem.size <= MAX_HESSIAN_SIZE
+    return problem.size <= (DENSE_SIZE if problem.l2 > 0 else 4 * DENSE_SIZE)
 
 
 class LinearSolver:
-    """One solve. Each stage goes on from where the last one ended, within one budget."""
+    """One solve of a centred task. Each stage goes on from the last, within one budget."""
 
-    def __init__(self, task: Task, limits: Limits, history: bool) -> None:
+    def __init__(self, task: Task, request: Request) -> None:
         assert task.problem is not None
         assert isinstance(task.smooth, LinearObjective)
-        self.problem, self.limits, self.history = task.problem, limits, history
-        self.objective = task.smooth.replace(centred=True)
-        self.start = self.objective.centred_params(task.start)
-        self.from_default_start = not task.start_is_given
-        self.params = self.start
+        self.task, self.problem, self.history = task, task.problem, request.history
+        self.limits = request.limits(task, Newton())
         self.design = Design()
+        self.objective = self.design.pinning(task.smooth)
+        self.params = task.start
         self.result: Result | None = None
 
     def solve(self) -> tuple[Result, int]:
@@ -58,17 +67,19 @@ class LinearSolver:
         else:
             self._solve_iteratively()
         assert self.result is not None
-        result, features = self.result, len(self.objective.matrix.centre)
-        rank = self.design.rank(features)
-        if self.design.null_space is not None and result.converged:
-            params = smallest(self.params, self.design.null_space, features)
-            message = (
-                f"{result.message} X has rank {rank} with {features} columns; of the equally good "
+        arrangement, message = self.objective.arrangement, self.result.message
+        rank = self.design.rank(arrangement.features)
+        if not self.result.converged:
+            return self.result, rank
+        params = refined(self.objective, self.problem.data, self.result.params)
+        if self.design.null_space is not None:
+            centred = self.objective.centring.centred_params(params)
+            params = self.objective.users_params(self.design.smallest(arrangement, centred))
+            message += (
+                f" X has rank {rank} with {arrangement.features} columns; of the equally good "
                 "coefficients, these are the smallest."
             )
-            params = self.objective.users_params(params)
-            result = dataclasses.replace(result, params=params, message=message)
-        return result, rank
+        return dataclasses.replace(self.result, params=params, message=message), rank
 
     def _solve_directly(self) -> None:
         """One factorisation gives the solution; further steps with it only remove rounding."""
@@ -77,15 +88,14 @@ class LinearSolver:
             curvature = curvature_at(self.objective, self.params)
         self.objective = self.objective.replace(constant_curvature=curvature)
         polish = np.finfo(self.params.dtype).eps ** 0.8
-        self._run(Newton(step=1.0), steps=6, tol=min(polish, self.limits.tol))
+        self._run(self._compiled(Newton(step=1.0)), steps=6, tol=min(polish, self.limits.tol))
         if not self._is_settled():
-            self._run(Newton(Wolfe()))
+            self._run(self._compiled(Newton(Wolfe())))
 
     def _solve_iteratively(self) -> None:
-        matrix = self.objective.matrix
         sample = self.problem.sample(self.objective)
-        if sample is None and matrix.rows * matrix.columns**2 <= _CHEAP_HESSIAN:
-            run = self._run(Newton(Wolfe()), steps=_QUICK_STEPS)
+        if sample is None and self.objective.matrix.rows * self.problem.size**2 <= _CHEAP_HESSIAN:
+            run = self._run(self._compiled(Newton(Wolfe())), steps=_QUICK_STEPS)
             self._adapt_to_design(None, run.verdict and run.verdict.curvature)
         else:
             run = self._run_quasi_newton(sample)
@@ -94,10 +104,10 @@ class LinearSolver:
         if self._ran_away(run) or settled or (self._steps_left() == 0 and not self._is_settled()):
             return
         # If few rows have curvature, as for Huber's loss, an exact search finds the next that does.
-        run = self._run(Newton(Exact()))
+        run = self._run(self._compiled(Newton(Exact())))
         if self.objective.precise and not self._is_settled():
             self.objective = self.objective.replace(precise=False)  # the loss may not be convex
-            run = self._run(Newton(Exact()))
+            run = self._run(self._compiled(Newton(Exact())))
         self._ran_away(run)
 
     def _run_quasi_newton(self, sample: LinearObjective | None) -> Run:
@@ -109,7 +119,7 @@ class LinearSolver:
             self._adapt_to_design(sample, None)
             sample = sample and sample.replace(null_space=self.objective.null_space)
             curvature = curvature_at(sample or self.objective, self.params)
-        if sample is not None and self.from_default_start:
+        if sample is not None and not self.task.start_is_given:
             curvature, resolution = self._start_from(sample, curvature)
         optimizer = self._compiled(PreconditionedLBFGS(memory=20)).informed(curvature)
         return self._run(optimizer, steps=_QUICK_STEPS, sample=sample, resolution=resolution)
@@ -138,10 +148,8 @@ class LinearSolver:
         self.design = examine(self.objective, sample, curvature)
         unresolved = curvature is None or bool(np.asarray(curvature.values).min() < self._weak())
         if self.design.null_space is not None and self.problem.l2 == 0:
-            precise = self.design.ill_conditioned
-            self.objective = self.objective.replace(
-                null_space=self.design.null_space, precise=precise
-            )
+            pinned = self.design.pinning(self.objective)
+            self.objective = pinned.replace(precise=self.design.ill_conditioned)
             return True
         precise = unresolved and (self.design.ill_conditioned or self.design.null_space is not None)
         self.objective = self.objective.replace(precise=precise)
@@ -155,9 +163,7 @@ class LinearSolver:
     ) -> Run:
         left = self._steps_left()
         limits = Limits(self.limits.tol if tol is None else tol, min(steps, left), self.limits.stop)
-        if not isinstance(optimizer, PreconditionedLBFGS):
-            optimizer = self._compiled(optimizer)
-        check_first = self.result is not None or not self.from_default_start
+        check_first = self.result is not None or self.task.start_is_given
         run = Run(
             self.objective,
             optimizer,
@@ -170,7 +176,7 @@ class LinearSolver:
         ).finish()
         self.result = run.result() if self.result is None else chain(self.result, run.result())
         if run.status == Status.NOT_FINITE:
-            self.params = self.start  # a sample's minimum may be outside the loss's domain
+            self.params = self.task.start  # a sample's minimum may be outside the loss's domain
         else:
             self.params = np.asarray(run.point.params)
         return run
@@ -186,24 +192,5 @@ class LinearSolver:
 
     def _ran_away(self, run: Run) -> bool:
         assert self.result is not None
-        self.result = diagnose(self.problem, run, self.result)
+        self.result = diagnose(self.task, run, self.result)
         return self.result.status == Status.NO_FINITE_MINIMUM
-
-
-def diagnose(problem: Problem, run: Run, result: Result) -> Result:
-    """`result`, with the status `NO_FINITE_MINIMUM` if the data shows that there is none."""
-    objective, verdict = run.objective, run.verdict
-    assert isinstance(objective, LinearObjective)
-    if result.status in (Status.STOPPED, Status.NOT_FINITE) or problem.loss.quadratic:
-        return result
-    if result.converged and 0 < result.steps < _SUSPICIOUS_STEPS:
-        return result
-    if problem.l2 > 0 and np.ptp(problem.data.y.astype(float)) > 0:
-        return result  # only the intercept is free to run away, and the rows pull it both ways
-    suspects = [run.point.params, *((verdict.newton_step, verdict.flat) if verdict else ())]
-    if not objective.centred:
-        suspects = [objective.centred_params(np.asarray(suspect)) for suspect in suspects]
-    message = explain_runaway(objective, suspects, problem.data.columns)
-    if message is None:
-        return result
-    return dataclasses.replace(result, status=Status.NO_FINITE_MINIMUM, message=message)

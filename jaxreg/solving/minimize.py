@@ -4,21 +4,22 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from jaxreg.objectives.base import MAX_HESSIAN_SIZE
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
-from jaxreg.optimizers.newton import Newton
 from jaxreg.runtime.precision import full_precision, to_host, under_transformation
 from jaxreg.solving.defaults import default_optimizers, first_success
-from jaxreg.solving.linear import LinearSolver, diagnose
+from jaxreg.solving.linear import LinearSolver, suits_dense_hessian
 from jaxreg.solving.progress import Stop
 from jaxreg.solving.rank import examine
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import Result, Status
+from jaxreg.solving.separation import diagnose
+from jaxreg.solving.shifts import summing_to_zero
 from jaxreg.solving.task import Task
 from jaxreg.solving.traced import solve_traced
 from jaxreg.solving.wide import is_wide, narrowed
+from jaxreg.solving.working_set import by_working_set, suits_working_set
 
 
 def minimize(
@@ -49,7 +50,7 @@ def minimize(
     """
     request = Request(optimizer, tol, max_steps, stop, history)
     with full_precision():
-        return solve(Task.of(f, x0, args, bounds), request)[0]
+        return solve(Task.of(f, x0, args, bounds, pad=optimizer is None), request)[0]
 
 
 def solve(task: Task, request: Request, with_rank: bool = False) -> tuple[Result, int | None]:
@@ -91,27 +92,34 @@ def _solve_linear(task: Task, request: Request, with_rank: bool) -> tuple[Result
     problem, smooth = task.problem, task.smooth
     assert problem is not None
     assert isinstance(smooth, LinearObjective)
-    dense, centred = problem.size <= MAX_HESSIAN_SIZE, smooth.replace(centred=True)
-    if request.optimizer is None and task.nonsmooth is None:
-        if not task.start_is_given and is_wide(problem):
-            return _solve_wide(problem, request)
-        if dense:
-            return LinearSolver(task, request.limits(task, Newton()), request.history).solve()
-    if request.optimizer is None:
-        task = task.centred()
-
-    run = request.run(task, request.optimizer or default_optimizers(task)[0])
-    result, curvature, rank = run.result(), None, None
-    if task.nonsmooth is None:
-        result, curvature = diagnose(problem, run, result), run.verdict and run.verdict.curvature
-    if with_rank and dense and not is_wide(problem):
-        rank = examine(centred, None, curvature).rank(problem.data.X.shape[1])
+    smooth_default = request.optimizer is None and task.nonsmooth is None
+    dense, wide, rank = suits_dense_hessian(problem), is_wide(problem), None
+    if smooth_default and wide and not task.start_is_given:
+        return _solve_wide(problem, request)
+    if smooth_default and dense:
+        result, rank = LinearSolver(task.centred(), request).solve()
+    elif suits_working_set(task, request):
+        result = by_working_set(problem, task.start, request, _by_default_methods)
+    elif request.optimizer is None:
+        result = _by_default_methods(task, request)
+    else:
+        run = request.run(task, request.optimizer)
+        result = diagnose(task, run, run.result())
+    if rank is None and with_rank and dense and not wide:
+        rank = examine(smooth, None, None).rank(problem.arrangement.features)
+    if smooth.ignores_shifts and result.converged and not task.bounded:
+        params = summing_to_zero(problem.arrangement, result.params, slopes=problem.l1 == 0)
+        result = dataclasses.replace(result, params=params)
     return result, rank
+
+
+def _by_default_methods(task: Task, request: Request) -> Result:
+    return first_success(task.centred(), request, diagnose)
 
 
 def _solve_wide(problem: Problem, request: Request) -> tuple[Result, int | None]:
     narrow, widen = narrowed(problem)
-    result, rank = solve(Task.of(narrow, None, (), None), request, with_rank=True)
+    result, rank = solve(Task.of(narrow, None, (), None, pad=True), request, with_rank=True)
     features = problem.data.X.shape[1]
     message = f"{result.message} X has rank {rank} with {features} columns."
     if result.status == Status.NO_FINITE_MINIMUM:

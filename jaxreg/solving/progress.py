@@ -9,7 +9,7 @@ import numpy as np
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.point import Point
 from jaxreg.runtime.checks import require_number
-from jaxreg.runtime.precision import is_traced
+from jaxreg.runtime.precision import library_of
 from jaxreg.runtime.struct import Struct
 from jaxreg.solving.result import Status
 
@@ -44,7 +44,7 @@ class Limits(NamedTuple):
     stop: Any = None
 
     def ready_to_compile(self, dtype: np.dtype) -> "Limits":
-        library = jnp if any(map(is_traced, jax.tree.leaves(self))) else np
+        library = library_of(*jax.tree.leaves(self))
         return Limits(
             library.maximum(library.asarray(self.tol, dtype), np.finfo(dtype).eps),
             library.asarray(library.minimum(self.max_steps, 2**30), np.int32),

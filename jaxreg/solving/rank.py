@@ -9,10 +9,13 @@ import scipy.linalg
 
 from jaxreg import losses
 from jaxreg.matrices.base import Block
+from jaxreg.objectives.arrangement import Arrangement
 from jaxreg.objectives.curvature import Curvature, weak_curvature
 from jaxreg.objectives.linear import LinearObjective
-from jaxreg.objectives.rowwise import Rows
+from jaxreg.objectives.rows import RowFunction, Rows
 from jaxreg.runtime.compiling import compiled
+from jaxreg.runtime.pinning import Pinned
+from jaxreg.solving.shifts import for_outputs, shift_directions
 
 curvature_at = compiled(LinearObjective.curvature)
 
@@ -20,13 +23,38 @@ curvature_at = compiled(LinearObjective.curvature)
 class Design(NamedTuple):
     """What the columns allow."""
 
-    #: Directions of the centred parameters that change no prediction, as columns, or None.
+    #: Combinations of the centred columns that change no prediction, as columns, or None.
     null_space: np.ndarray | None = None
     #: Whether the other directions are too nearly dependent for XᵀRX to resolve.
     ill_conditioned: bool = False
 
     def rank(self, features: int) -> int:
         return features - (0 if self.null_space is None else self.null_space.shape[1])
+
+    def pinning(self, objective: LinearObjective) -> LinearObjective:
+        """`objective`, told of all the directions in which it is constant."""
+        arrangement, parts = objective.arrangement, []
+        outputs = np.eye(arrangement.outputs)
+        if objective.ignores_shifts:
+            parts.append(shift_directions(arrangement, penalised=bool(objective.l2 > 0)))
+            outputs = outputs[1:]  # the first output's directions follow from the others
+        if self.null_space is not None and objective.l2 == 0:
+            parts.append(for_outputs(arrangement, self.null_space.T, outputs))
+        directions = np.hstack([np.zeros((arrangement.size, 0)), *parts]).astype(objective.l2.dtype)
+        return objective.replace(null_space=directions if directions.size else None)
+
+    def smallest(self, arrangement: Arrangement, params: np.ndarray) -> np.ndarray:
+        """The parameters with the same predictions and the least ‖w‖; the intercept is free."""
+        if self.null_space is None:
+            return params
+        features, tables = arrangement.features, arrangement.table(params)
+        slopes, columns = self.null_space[:features], tables.reshape(-1, arrangement.columns).T
+        # Echelon form keeps unrelated groups of columns apart, whatever their units.
+        _, pivots = scipy.linalg.qr(slopes.T, mode="r", pivoting=True)
+        basis = np.linalg.solve(slopes[pivots[: slopes.shape[1]]].T, self.null_space.T).T
+        for _ in range(2):  # the second round removes the first one's rounding
+            columns = columns - basis @ np.linalg.lstsq(basis[:features], columns[:features])[0]
+        return arrangement.joined(columns.T.reshape(tables.shape), arrangement.extra(params))
 
 
 def examine(
@@ -36,7 +64,7 @@ def examine(
     if curvature is not None and is_clearly_regular(curvature, objective):
         return Design()
     for rows in (objective,) if sample is None else (sample, objective):
-        plain = rows.replace(loss=losses.squared.function, l2=np.zeros_like(rows.l2), precise=False)
+        plain = _least_squares_on(rows)
         origin = np.zeros(plain.matrix.columns, plain.l2.dtype)
         if is_clearly_regular(curvature_at(plain, origin), plain):
             return Design()
@@ -51,27 +79,28 @@ def examine(
     return design
 
 
-def smallest(params: np.ndarray, null_space: np.ndarray, features: int) -> np.ndarray:
-    """The parameters with the same predictions and the least ‖w‖; the intercept is free."""
-    slopes = null_space[:features]
-    # Echelon form keeps unrelated groups of columns apart, whatever their units.
-    _, pivots = scipy.linalg.qr(slopes.T, mode="r", pivoting=True)
-    basis = np.linalg.solve(slopes[pivots[: slopes.shape[1]]].T, null_space.T).T
-    for _ in range(2):  # the second round removes the first one's rounding
-        params = params - basis @ np.linalg.lstsq(basis[:features], params[:features])[0]
-    return params
-
-
 def is_clearly_regular(curvature: Curvature, objective: LinearObjective) -> bool:
     """Whether the scaled XᵀRX, without the penalty, has no eigenvalue near zero."""
     matrix, scale = np.array(curvature.matrix), np.asarray(curvature.scale)
     shift = np.full_like(scale, 10 * max(weak_curvature(scale), float(curvature.floor)))
-    shift[: len(objective.matrix.centre)] += (
-        objective.l2 / scale[: len(objective.matrix.centre)] ** 2
-    )
+    shift += objective.l2 * objective.penalised() / scale**2
+    if objective.ignores_shifts and objective.l2 > 0:  # these are singular whatever X is
+        harmless = shift_directions(objective.arrangement, penalised=False) * scale[:, None]
+        harmless /= np.linalg.norm(harmless, axis=0)
+        matrix += harmless @ harmless.T
     matrix.flat[:: len(matrix) + 1] -= shift
     factorise = scipy.linalg.get_lapack_funcs("potrf", (matrix,))
     return bool(np.isfinite(matrix).all()) and factorise(matrix.T, overwrite_a=True)[1] == 0
+
+
+def _least_squares_on(objective: LinearObjective) -> LinearObjective:
+    """An objective whose Hessian is XᵀX, with the rows' weights."""
+    rows, zero = objective.rows, np.zeros_like(objective.l2)
+    targets = rows.targets if objective.loss.is_scalar else np.zeros(len(rows.targets), zero.dtype)
+    squared = RowFunction(Pinned(losses.squared.function))
+    return LinearObjective(
+        squared, objective.matrix, Rows(targets, rows.weights), zero, centred=True
+    )
 
 
 def _by_singular_values(curvature: Curvature, plain: LinearObjective) -> tuple[Design, np.ndarray]:
@@ -81,11 +110,7 @@ def _by_singular_values(curvature: Curvature, plain: LinearObjective) -> tuple[D
     eps = np.finfo(scale.dtype).eps
     # A column far from zero was rounded at its full size, before centring made it small.
     centre = np.pad(plain.matrix.centre, (0, plain.matrix.intercept))
-    count = (
-        len(plain.rows.targets)
-        if plain.rows.weights is None
-        else np.sum(np.asarray(plain.rows.weights))
-    )
+    count = plain.rows.weights_on_host().sum()
     varies = np.diagonal(np.asarray(curvature.matrix)) > 0
     stored_rounding = eps * varies * np.abs(centre) * np.sqrt(count) / scale
     bounds = 64 * eps * max(singular[0], 1) + stored_rounding @ np.abs(directions)
@@ -103,6 +128,6 @@ def _by_singular_values(curvature: Curvature, plain: LinearObjective) -> tuple[D
 @compiled
 def _prediction_norms(objective: LinearObjective, directions: jax.Array) -> jax.Array:
     def visit(block: Block, rows: Rows) -> jax.Array:
-        return rows.weigh(jax.vmap(block.times, 1)(directions) ** 2).sum(axis=1)
+        return rows.weigh(block.times(directions.T) ** 2).sum(axis=0)
 
     return jnp.sqrt(objective.matrix.total(visit, objective.rows))

@@ -8,6 +8,7 @@ from jaxreg.optimizers.base import Optimizer
 from jaxreg.runtime.checks import require_count, require_number
 from jaxreg.solving.driver import Run
 from jaxreg.solving.progress import Limits, Stop
+from jaxreg.solving.result import Result
 from jaxreg.solving.task import Task
 
 _DEFAULT_TOL = {np.dtype(np.float64): 1e-7, np.dtype(np.float32): 1e-4}
@@ -32,6 +33,12 @@ class Request:
             require_number("tol", self.tol, below=1)
         if self.max_steps is not None:
             require_count("max_steps", self.max_steps)
+
+    def after(self, result: Result | None) -> "Request":
+        """The request with what `result` has left of the budget."""
+        if result is None or self.max_steps is None:
+            return self
+        return dataclasses.replace(self, max_steps=self.max_steps - result.steps)
 
     def limits(self, task: Task, optimizer: Optimizer) -> Limits:
         if task.nonsmooth is not None and not optimizer.proximal:

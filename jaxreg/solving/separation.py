@@ -4,6 +4,7 @@ Some rows' losses fall for ever as z goes to +∞, or to −∞: those of a labe
 or of a zero count. If a direction moves only such rows, each its own way, no minimum is finite.
 """
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -12,111 +13,190 @@ import numpy as np
 
 from jaxreg.matrices.base import Block
 from jaxreg.objectives.linear import LinearObjective
-from jaxreg.objectives.rowwise import Rows
+from jaxreg.objectives.rows import Rows
 from jaxreg.runtime.compiling import compiled
+from jaxreg.solving.driver import Run
+from jaxreg.solving.result import Result, Status
+from jaxreg.solving.task import Task
 
 # Near enough that even a naive formula for the loss neither overflows nor rounds to a constant.
 _DISTANCES = (0.5, 5.0, 60.0, 80.0)
 _LISTED_COLUMNS = 10
+# A run that converges sooner than this has not been running away to infinity.
+_SUSPICIOUS_STEPS = 20
+_FAR_EXTRA = 10
 
 
-def explain_runaway(
-    objective: LinearObjective, suspects: list[Any], columns: tuple[Any, ...] | None
-) -> str | None:
-    """A message, if one column or a direction among `suspects` proves that no minimum is finite."""
-    ways = np.asarray(_ways_down(objective))
-    counted = (
-        ways if objective.rows.weights is None else ways[np.asarray(objective.rows.weights) > 0]
-    )
-    if not counted.any():
+def diagnose(task: Task, run: Run, result: Result) -> Result:
+    """`result`, with the status `NO_FINITE_MINIMUM` if the data shows that there is none."""
+    assert task.problem is not None
+    if result.status in (Status.STOPPED, Status.NOT_FINITE) or task.problem.loss.quadratic:
+        return result
+    if result.converged and 0 < result.steps < _SUSPICIOUS_STEPS:
+        return result
+    found = (run.verdict.newton_step, run.verdict.flat) if run.verdict else ()
+    message = _Inquiry(task, np.array([run.point.params, *found])).explanation()
+    if message is None and not result.converged:
+        message = _runaway_extra(task, result)
+    if message is None:
+        return result
+    return dataclasses.replace(result, status=Status.NO_FINITE_MINIMUM, message=message)
+
+
+def _runaway_extra(task: Task, result: Result) -> str | None:
+    """A message if an extra parameter has gone far, and further on the loss is no higher."""
+    assert task.problem is not None
+    problem, layout = task.problem, task.problem.row_loss.extra
+    if layout is None or task.bounded:
         return None
-    if objective.matrix.intercept and abs(counted.sum()) == len(counted):
-        return (
-            "No finite minimum: y has only one class (every row's loss falls as the intercept "
-            "moves the same way)."
+    for index, name in enumerate(layout.names("extra"), problem.size - layout.size):
+        travelled = result.params[index] - task.start[index]
+        further = result.params + travelled * (np.arange(problem.size) == index)
+        slack = np.finfo(further.dtype).eps ** 0.8 * abs(result.value)
+        if abs(travelled) > _FAR_EXTRA and problem.value(further) <= result.value + slack:
+            return (
+                f"No finite minimum: the loss keeps falling as {name} goes to "
+                f"{'+' if travelled > 0 else '−'}∞. The data suits a simpler loss, without it."
+            )
+    return None
+
+
+class _Inquiry:
+    """Tries the intercepts, then each column alone, then the `suspects`, of which the first is
+    the point reached."""
+
+    def __init__(self, task: Task, suspects: np.ndarray) -> None:
+        assert task.problem is not None
+        assert isinstance(task.smooth, LinearObjective)
+        self.problem, self.arrangement = task.problem, task.smooth.arrangement
+        self.objective = task.smooth.replace(centred=True, null_space=None)
+        if not task.smooth.centred:
+            suspects = self.objective.centring.centred_params(suspects)
+        self.suspects = self.arrangement.table(suspects)
+        self.ways = np.asarray(_ways_down(self.objective, self.arrangement.extra(suspects[0])))
+        # A penalty or a bound closes a parameter's way up, or down.
+        penalised = self.objective.penalised() & (self.problem.l2 > 0 or self.problem.l1 > 0)
+        _, lower, upper = task.nonsmooth or (None, -np.inf, np.inf)
+        self.may_rise = self.arrangement.table(~penalised & np.isinf(upper))
+        self.may_fall = self.arrangement.table(~penalised & np.isinf(lower))
+
+    def explanation(self) -> str | None:
+        ways, features = (
+            self.ways[self.objective.rows.weights_on_host() > 0],
+            self.arrangement.features,
         )
-    if objective.l2 > 0:
-        return None
-    guilty = _separating_columns(objective, ways, suspects)
-    if not len(guilty):
-        return None
-    names = [repr(columns[j]) if columns else str(j) for j in guilty[:_LISTED_COLUMNS]]
-    more = f" and {len(guilty) - len(names)} more" if len(guilty) > len(names) else ""
-    subject = "column {} separates" if len(guilty) == 1 else "columns {} separate"
-    return (
-        f"No finite minimum: {subject.format(', '.join(names) + more)} the targets, wholly or in "
-        "part, so the loss falls for ever as the coefficients grow. Add a penalty, such as l2=1."
-    )
+        if not ways.any():
+            return None
+        rises, falls = (ways > 0).all(axis=0), (ways < 0).all(axis=0)
+        if self.may_rise[rises, features:].any() or self.may_fall[falls, features:].any():
+            lack = "has only one class" if len(rises) == 1 else f"lacks class {falls.argmax()}"
+            return (
+                f"No finite minimum: y {lack} (every row's loss falls as the intercept moves the "
+                "same way)."
+            )
+        guilty = self._columns() if (self.may_rise | self.may_fall)[:, :features].any() else []
+        if not len(guilty):
+            return None
+        columns = self.problem.data.columns
+        names = [repr(columns[j]) if columns else str(j) for j in guilty[:_LISTED_COLUMNS]]
+        more = f" and {len(guilty) - len(names)} more" if len(guilty) > len(names) else ""
+        subject = "column {} separates" if len(guilty) == 1 else "columns {} separate"
+        return (
+            f"No finite minimum: {subject.format(', '.join(names) + more)} the targets, wholly or "
+            "in part, so the loss falls for ever as the coefficients grow. Add a penalty, such as "
+            "l2=1."
+        )
 
+    def _columns(self) -> Any:
+        features = self.arrangement.features
+        rising, falling, spread = map(np.asarray, _single_columns(self.objective, self.ways))
+        alone = (rising & self.may_rise[:, :features]) | (falling & self.may_fall[:, :features])
+        if alone.any() and (self.may_rise & self.may_fall)[:, features:].all():
+            return np.flatnonzero(alone.any(axis=0))
+        sizes = np.pad(spread, (0, self.arrangement.intercept), constant_values=1)
+        for suspect in self.suspects[np.isfinite(self.suspects).all(axis=(1, 2))]:
+            if self.objective.ignores_shifts:
+                suspect = suspect - np.sort(suspect, axis=0)[len(suspect) // 2]
+            effects = np.abs(suspect) * sizes * np.where(suspect > 0, self.may_rise, self.may_fall)
+            # Coefficients that do have a finite limit still creep a little.
+            for negligible in (0.1, 1e-3, 1e-6, 0):
+                kept = effects > negligible * effects[:, :features].max(initial=0)
+                if _separates(self.objective, self.ways, suspect * kept) or self._sorts(
+                    suspect * kept
+                ):
+                    return np.flatnonzero(kept[:, :features].any(axis=0))
+        return []
 
-def _separating_columns(objective: LinearObjective, ways: np.ndarray, suspects: list[Any]) -> Any:
-    alone, spread = map(np.asarray, _single_columns(objective, ways))
-    if alone.any():
-        return np.flatnonzero(alone)
-    features = len(spread)
-    sizes = np.pad(spread, (0, objective.matrix.intercept), constant_values=1)
-    for suspect in map(np.asarray, suspects):
-        effects = np.abs(suspect) * sizes
-        # Coefficients that do have a finite limit still creep a little.
-        for negligible in (0.1, 1e-3, 1e-6, 0):
-            kept = effects > negligible * effects[:features].max(initial=0)
-            if np.isfinite(effects).all() and _separates(objective, ways, suspect * kept):
-                return np.flatnonzero(kept[:features])
-    return []
+    def _sorts(self, direction: np.ndarray) -> bool:
+        """Whether the direction puts ordered classes in order, so that the thresholds run away."""
+        if self.problem.loss.classes != "ordered":
+            return False
+        data = self.problem.data
+        data = data if data.weights is None else data.on_rows(np.flatnonzero(data.weights))
+        z = data.X @ direction[0, : self.arrangement.features]
+        return bool(np.ptp(z) > 0 and np.all(np.diff(data.y[np.lexsort((data.y, z))] + 0.0) >= 0))
 
 
 @compiled
-def _ways_down(objective: LinearObjective) -> jax.Array:
-    """For each row, +1 or −1 if its loss levels off downward that way without end, else 0."""
-    targets = objective.rows.targets
+def _ways_down(objective: LinearObjective, extra: jax.Array) -> jax.Array:
+    """For each row and output, +1 or −1 if the loss levels off downward that way for ever, or 0."""
+    loss, targets, outputs = objective.loss, objective.rows.targets, objective.arrangement.outputs
 
     def falls(way: jax.Array) -> jax.Array:
         def at(distance: jax.Array) -> tuple[jax.Array, jax.Array]:
-            return objective.losses_and_slopes(jnp.full_like(targets, way * distance), targets)
+            z = jnp.broadcast_to(way * distance, (len(targets), outputs))
+            losses, slopes = loss.losses_and_slopes(loss.predictors(z, extra), targets)
+            return losses, slopes.reshape(len(targets), -1)[:, :outputs] @ way
 
-        losses, slopes = jax.lax.map(at, jnp.array(_DISTANCES, targets.dtype))
-        first, near, *far = way * slopes
+        losses, slopes = jax.lax.map(at, jnp.array(_DISTANCES, extra.dtype))
+        first, near, *far = slopes
         levels_off = jnp.abs(jnp.stack(far)).max(axis=0) < 1e-9 * jnp.abs(first)
         # A hinge is level from some point on, but an endless fall only ever slows down.
         return (first < near) & (near < 0) & levels_off & (losses[-1] <= losses[0])
 
-    right, left = jax.lax.map(falls, jnp.array([1, -1], targets.dtype))
-    return right.astype(targets.dtype) - left
+    axes = jnp.eye(outputs, dtype=extra.dtype)
+    right, left = jnp.split(jax.lax.map(falls, jnp.concatenate([axes, -axes])), 2)
+    return (right.astype(extra.dtype) - left).T
 
 
 @compiled
-def _single_columns(objective: LinearObjective, ways: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Which columns separate by themselves, and each column's largest distance from the centre."""
-    matrix = objective.matrix
+def _single_columns(objective: LinearObjective, ways: jax.Array) -> tuple[jax.Array, ...]:
+    """For each output, the columns that separate alone with a rising coefficient, and with a
+    falling one. Also each column's largest distance from the centre."""
 
     def visit(block: Block, per_row: tuple[Rows, jax.Array]) -> jax.Array:
         rows, ways = per_row
-        counted = rows.weigh(jnp.ones_like(ways)) > 0
-        groups = jnp.stack([ways >= 0, ways <= 0]) & counted
-        values = jnp.stack([block.features, -block.features])[:, None]
-        return jnp.max(jnp.where(groups[..., None], values, -jnp.inf), axis=2)
+        groups = jnp.stack([ways.T >= 0, ways.T <= 0]) & (rows.weigh(jnp.ones(len(ways))) > 0)
 
-    highs, negated_lows = matrix.total(visit, (objective.rows, ways), jnp.maximum)
+        def extremes(chosen: jax.Array) -> jax.Array:
+            return jnp.stack([b.column_maxima(chosen) for b in (block, block.mapped(jnp.negative))])
+
+        return jax.lax.map(extremes, groups.reshape(-1, len(ways)))
+
+    extremes = objective.matrix.total(visit, (objective.rows, ways), jnp.maximum)
+    highs, negated_lows = jnp.moveaxis(extremes.reshape(2, ways.shape[1], 2, -1), 2, 0)
     lows = -negated_lows
     # Rows that may only go up must lie on one side of a threshold, and the others on the other.
-    if matrix.intercept:
-        splits = (lows[0] >= highs[1]) | (lows[1] >= highs[0])
+    if objective.matrix.intercept:
+        rising, falling = lows[0] >= highs[1], lows[1] >= highs[0]
         varies = highs.max(axis=0) > lows.min(axis=0)
     else:
-        splits = ((lows[0] >= 0) & (highs[1] <= 0)) | ((lows[1] >= 0) & (highs[0] <= 0))
+        rising, falling = (lows[0] >= 0) & (highs[1] <= 0), (lows[1] >= 0) & (highs[0] <= 0)
         varies = (highs.max(axis=0) > 0) | (lows.min(axis=0) < 0)
-    return splits & varies, jnp.maximum(highs, negated_lows).max(axis=0)
+    return rising & varies, falling & varies, extremes.max(axis=(0, 1))
 
 
 @compiled
 def _separates(objective: LinearObjective, ways: jax.Array, direction: jax.Array) -> jax.Array:
-    """Whether a direction of the centred parameters moves some rows, and all only their own way."""
+    """Whether a table of centred parameters moves some rows, and all only their own way."""
     tolerance = jnp.finfo(direction.dtype).eps ** 0.6
 
     def visit(block: Block, per_row: tuple[Rows, jax.Array]) -> jax.Array:
         rows, ways = per_row
-        moves = block.times(direction)
-        terms = block.replace(features=jnp.abs(block.features)).times(jnp.abs(direction))
+        moves, terms = block.times(direction), block.mapped(jnp.abs).times(jnp.abs(direction))
+        if objective.ignores_shifts:  # only the moves against the row's own class count
+            moves -= jnp.sum(moves * (ways > 0), axis=1, keepdims=True)
+            terms = terms.max(axis=1, keepdims=True)
         moved = rows.weigh(jnp.abs(moves) - tolerance * terms) > 0
         return jnp.stack([moved.any(), (moved & (moves * ways <= 0)).any()])
 

@@ -10,22 +10,21 @@ import numpy as np
 import scipy.linalg
 
 from jaxreg.objectives.problem import Problem
+from jaxreg.runtime.checks import is_sparse
 
 _LEAST_COLUMNS = 256
 
 
 def is_wide(problem: Problem) -> bool:
     rows, columns = problem.data.X.shape
-    return columns > max(2 * rows, _LEAST_COLUMNS)
+    return columns > max(2 * rows, _LEAST_COLUMNS) and not is_sparse(problem.data.X)
 
 
 def narrowed(problem: Problem) -> tuple[Problem, Callable[[np.ndarray], np.ndarray]]:
     """The narrow problem, and the map from its parameters back to the original's."""
-    X, y, weights, offset, _ = problem.data
-    if weights is not None:
-        counted = weights > 0
-        X, y, weights = X[counted], y[counted], weights[counted]
-        offset = None if offset is None else offset[counted]
+    data, arrangement = problem.data._replace(columns=None), problem.arrangement
+    data = data if data.weights is None else data.on_rows(np.flatnonzero(data.weights))
+    X = data.X
     # Centring on one of the rows makes that row, and so one dimension, vanish exactly.
     centre = X[0].astype(float) if problem.intercept else np.zeros(X.shape[1])
     centred = X - centre
@@ -36,13 +35,15 @@ def narrowed(problem: Problem) -> tuple[Problem, Callable[[np.ndarray], np.ndarr
     features = triangle[:spanned, np.argsort(rows)].T
     basis = basis[np.argsort(order), :spanned]
 
-    def widen(params: np.ndarray) -> np.ndarray:
-        coef = params[..., :spanned] @ basis.T
-        intercept = params[..., spanned:] - (coef @ centre)[..., None]
-        return np.concatenate([coef, intercept], axis=-1).astype(params.dtype)
+    narrow = problem.on(data._replace(X=features))
 
-    options = {"l2": problem.l2, "intercept": problem.intercept, "dtype": problem.dtype}
-    return Problem(problem.loss, features, y, weights=weights, offset=offset, **options), widen
+    def widen(params: np.ndarray) -> np.ndarray:
+        table = narrow.arrangement.table(params)
+        coef = table[..., :spanned] @ basis.T
+        table = np.concatenate([coef, table[..., spanned:] - (coef @ centre)[..., None]], axis=-1)
+        return arrangement.joined(table, narrow.arrangement.extra(params)).astype(params.dtype)
+
+    return narrow, widen
 
 
 def _rank(centred: np.ndarray) -> int:

@@ -1,0 +1,221 @@
+"""Estimators for labels of any type."""
+
+from dataclasses import KW_ONLY
+from typing import Any, Self
+
+import jax
+import numpy as np
+from scipy.special import log_expit, log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from jaxreg import losses
+from jaxreg.estimators.base import LinearModel, mixed
+from jaxreg.estimators.scoring import fold_scores, score
+from jaxreg.losses.facts import Loss, as_loss
+from jaxreg.objectives.problem import Problem
+from jaxreg.regression.paths import Penalties
+from jaxreg.runtime.checks import real_array, require_number
+from jaxreg.runtime.pinning import Pinned
+
+
+class _LinearClassifier(ClassifierMixin, LinearModel):
+    _: KW_ONLY
+    #: A weight for each label, or "balanced".
+    class_weight: Any = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, weights = self._checked(X, y, sample_weight)
+        check_classification_targets(y)
+        self.classes_ = np.unique(y if weights is None else y[weights > 0])
+        if len(self.classes_) < 2:
+            raise ValueError(f"y has only one class, {self.classes_[0]}; at least 2 are needed.")
+        # A label that has no weight is no class, and its rows may as well belong to any.
+        codes = np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1)
+        self._solve(self._problems(X, codes, weights))
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """z: for two classes one number, which is positive for the second; else one for each."""
+        z = self._linear_predictor(X)
+        return z[:, 0] if z.shape[1] == 1 else z
+
+    def predict(self, X: Any) -> np.ndarray:
+        z = self.decision_function(X)
+        return self.classes_[(z > 0).astype(int) if z.ndim == 1 else z.argmax(axis=1)]
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        z = self.decision_function(X)
+        return log_expit(np.column_stack([-z, z])) if z.ndim == 1 else log_softmax(z, axis=1)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.exp(self.predict_log_proba(X))
+
+    def _problems(self, X: Any, codes: np.ndarray, weights: Any) -> list[Problem]:
+        raise NotImplementedError
+
+    def _usual_loss(self) -> Loss:
+        return losses.logistic if len(self.classes_) == 2 else losses.multinomial
+
+    def _with_class_weights(self, codes: np.ndarray, weights: Any) -> Any:
+        if self.class_weight is None:
+            return weights
+        labels = self.classes_[codes]
+        by_class = compute_class_weight(
+            self.class_weight, classes=self.classes_, y=labels, sample_weight=weights
+        )
+        return by_class[codes] * (1 if weights is None else weights)
+
+
+class Classifier(_LinearClassifier):
+    """A linear classifier with any row loss, by default the logistic or multinomial one.
+
+    The loss sees the classes as 0, 1, …. One for a scalar z is fitted to each class against the
+    rest, if there are more than two. Probabilities take the loss as a negative log-likelihood.
+    """
+
+    loss: Any = None
+    _: KW_ONLY
+    l2: float = 1.0
+    l1: float = 0.0
+    extra: Any = None
+    optimizer: Any = None
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log-odds of the second of two classes; else each class's log-probability."""
+        logs = self.predict_log_proba(X)
+        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        X = self._features(X)
+        if not isinstance(self.fit_, list):
+            return log_softmax(-self.fit_.class_losses(X), axis=1)
+        against_rest = [log_softmax(-fit.class_losses(X), axis=1)[:, 1] for fit in self.fit_]
+        return log_softmax(np.column_stack(against_rest), axis=1)
+
+    def _problems(self, X: Any, codes: np.ndarray, weights: Any) -> list[Problem]:
+        loss, count = as_loss(self.loss or self._usual_loss()), len(self.classes_)
+        weights = self._with_class_weights(codes, weights)
+        options = {"l2": self.l2, "l1": self.l1, "extra": self.extra}
+        if not loss.classes and self._takes_vector(loss):
+            return [self._problem(loss, X, codes, weights, outputs=count, **options)]
+        targets = [codes] if loss.classes or count == 2 else np.eye(count, dtype=int)[:, codes]
+        return [self._problem(loss, X, y, weights, **options) for y in targets]
+
+    def _takes_vector(self, loss: Loss) -> bool:
+        extra = loss.extra if self.extra is None else self.extra
+        extra = extra(np.arange(len(self.classes_))) if callable(extra) else extra
+        arguments = np.zeros(len(self.classes_)), 0, *(() if extra is None else (extra,))
+        try:
+            return not jax.eval_shape(Pinned(loss.function), *arguments).shape
+        except TypeError:  # fitting it with a scalar z will succeed, or explain
+            return False
+
+
+class _Logistic(_LinearClassifier):
+    _: KW_ONLY
+    #: If given, overrides the ratio: None for no penalty, "l2", "l1" or "elasticnet".
+    penalty: str | None = "ratio"
+    #: These have no effect.
+    solver: str = "auto"
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
+    dual: bool = False
+    intercept_scaling: float = 1
+
+    def _penalties(self, alpha: Any, ratio: Any) -> dict[str, Any]:
+        ratios = {None: 0, "l2": 0, "l1": 1, "elasticnet": ratio, "ratio": ratio or 0}
+        if self.penalty not in ratios:
+            raise ValueError(
+                f"penalty must be None, 'l2', 'l1' or 'elasticnet', not {self.penalty!r}."
+            )
+        return mixed(alpha * (self.penalty is not None), ratios[self.penalty])
+
+    def _unpenalised(self, X: Any, codes: np.ndarray, weights: Any) -> Problem:
+        return self._problem(self._usual_loss(), X, codes, self._with_class_weights(codes, weights))
+
+
+class LogisticRegression(_Logistic):
+    """Logistic or multinomial regression.
+
+    The penalty is alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2). `C`, if given, sets
+    `alpha` to 1/C.
+    """
+
+    _: KW_ONLY
+    alpha: float = 1.0
+    C: float | None = None
+    l1_ratio: float = 0.0
+
+    def _problems(self, X: Any, codes: np.ndarray, weights: Any) -> list[Problem]:
+        require_number("alpha", self.alpha)
+        if self.C is not None and self.alpha != 1:
+            raise ValueError("Give C or alpha, not both: alpha is 1/C.")
+        alpha = self.alpha if self.C is None else _inverse("C", self.C).item()
+        return [
+            self._unpenalised(X, codes, weights).varied(**self._penalties(alpha, self.l1_ratio))
+        ]
+
+
+class LogisticRegressionCV(_Logistic):
+    """`LogisticRegression`, with the `alpha_` and `l1_ratio_` that score best.
+
+    `alphas`, or `Cs`, lists the candidates; a whole number means so many from 1e4 to 1e-4.
+    `scoring` is accuracy by default. `scores_` has the shape (folds, ratios, alphas).
+    """
+
+    _: KW_ONLY
+    alphas: Any = 10
+    Cs: Any = None
+    l1_ratios: Any = (0.0,)
+    cv: Any = None
+    scoring: Any = None
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return score(self, self.scoring or "accuracy", X, y, sample_weight)
+
+    def _problems(self, X: Any, codes: np.ndarray, weights: Any) -> list[Problem]:
+        problem, given = (
+            self._unpenalised(X, codes, weights),
+            self.alphas if self.Cs is None else self.Cs,
+        )
+        if isinstance(given, int | np.integer):
+            self.alphas_ = np.logspace(4, -4, given)
+        else:
+            self.alphas_ = np.ravel(
+                real_array("alphas", given) if self.Cs is None else _inverse("Cs", given)
+            )
+        self.l1_ratios_ = np.ravel(0.0 if self.l1_ratios is None else self.l1_ratios)
+        model = LogisticRegression()
+        model.classes_, labels = self.classes_, self.classes_[codes]
+        by_ratio = [
+            fold_scores(
+                model,
+                problem,
+                labels,
+                weights,
+                Penalties.of(problem, **self._penalties(self.alphas_, ratio)),
+                self.cv,
+                self.scoring,
+                self._request(),
+            )
+            for ratio in self.l1_ratios_
+        ]
+        self.scores_, params = (np.stack(part, axis=1) for part in zip(*by_ratio, strict=True))
+        self.coefs_paths_ = problem.arrangement.table(params)
+        means = np.nan_to_num(self.scores_.mean(axis=0), nan=-np.inf)
+        ratio, alpha = np.unravel_index(means.argmax(), means.shape)
+        self.alpha_, self.l1_ratio_ = float(self.alphas_[alpha]), float(self.l1_ratios_[ratio])
+        with np.errstate(divide="ignore"):
+            self.Cs_ = 1 / self.alphas_
+        self.C_ = float(self.Cs_[alpha])
+        return [problem.varied(**self._penalties(self.alpha_, self.l1_ratio_))]
+
+
+def _inverse(name: str, C: Any) -> np.ndarray:
+    C = real_array(name, C).astype(float)
+    if not np.all(C > 0):
+        raise ValueError(f"{name} must be positive, not {C}.")
+    return 1 / C

@@ -1,0 +1,199 @@
+"""Estimators for numeric targets. Several targets are fitted one by one."""
+
+from dataclasses import KW_ONLY
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from jaxreg import losses
+from jaxreg.estimators.base import LinearModel, mixed
+from jaxreg.estimators.scoring import fold_scores, predicting, score
+from jaxreg.losses.facts import as_loss
+from jaxreg.objectives.problem import Problem
+from jaxreg.regression.leave_one_out import left_out_predictions
+from jaxreg.regression.paths import Penalties
+from jaxreg.runtime.checks import require_number
+from jaxreg.runtime.precision import call_on_host
+
+
+class _LinearRegressor(RegressorMixin, LinearModel):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, weights = self._checked(X, y, sample_weight, multi_output=True, y_numeric=True)
+        problems = self._problems(X, y.reshape(len(y), -1).T, weights)
+        lower = np.where(np.arange(problems[0].size) < X.shape[1], 0, -np.inf)
+        fits = self._solve(problems, (lower, None) if getattr(self, "positive", False) else None)
+        self.rank_ = fits[0].rank
+        if len(fits) == 1 and not (y.ndim == 2 and isinstance(self, LinearRegression)):
+            self.coef_, self.n_iter_ = self.coef_[0], fits[0].steps
+            self.intercept_ = self.intercept_[0] if y.ndim == 1 else self.intercept_
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._linear_predictor(X)
+
+    def _problems(self, X: Any, targets: np.ndarray, weights: Any) -> list[Problem]:
+        return [self._problem(losses.squared, X, y, weights) for y in targets]
+
+
+class Regressor(_LinearRegressor):
+    """A linear model with any row loss, by default the squared one. Parameters are `fit`'s.
+
+    `predict` gives the mean, if the loss declares one.
+    """
+
+    loss: Any = None
+    _: KW_ONLY
+    l2: float = 0.0
+    l1: float = 0.0
+    extra: Any = None
+    optimizer: Any = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags, domain = super().__sklearn_tags__(), getattr(self.loss, "domain", None)
+        tags.target_tags.positive_only = domain is not None and not domain(np.array([-1.0])).all()
+        return tags
+
+    def predict(self, X: Any) -> np.ndarray:
+        z, mean = self._linear_predictor(X), getattr(self.loss, "mean", None)
+        return z if mean is None else call_on_host(mean, z)
+
+    def _problems(self, X: Any, targets: np.ndarray, weights: Any) -> list[Problem]:
+        loss = as_loss(self.loss or losses.squared)
+        options = {"l2": self.l2, "l1": self.l1, "extra": self.extra}
+        return [self._problem(loss, X, y, weights, **options) for y in targets]
+
+
+class _LeastSquares(_LinearRegressor):
+    _: KW_ONLY
+    #: Keeps the coefficients at or above zero.
+    positive: bool = False
+    #: Has no effect: X is never written to.
+    copy_X: bool = True
+
+
+class LinearRegression(_LeastSquares):
+    """Least squares. `n_jobs` has no effect."""
+
+    _: KW_ONLY
+    n_jobs: int | None = None
+
+
+class Ridge(_LeastSquares):
+    """Minimises ‖y − Xw − b‖² + alpha·‖w‖². `solver` and `random_state` have no effect."""
+
+    alpha: Any = 1.0
+    _: KW_ONLY
+    solver: str = "auto"
+    random_state: Any = None
+
+    def _problems(self, X: Any, targets: np.ndarray, weights: Any) -> list[Problem]:
+        if np.size(self.alpha) not in (1, len(targets)):
+            raise ValueError(
+                f"alpha must be one number, or one for each of {len(targets)} targets."
+            )
+        alphas = np.resize(self.alpha, len(targets))
+        for alpha in alphas:
+            require_number("alpha", alpha)
+        problems = super()._problems(X, targets, weights)
+        return [problem.varied(l2=alpha) for problem, alpha in zip(problems, alphas, strict=True)]
+
+
+class Lasso(_LeastSquares):
+    """Minimises ‖y − Xw − b‖²/2n + alpha·‖w‖₁.
+
+    `precompute`, `selection` and `random_state` have no effect.
+    """
+
+    alpha: float = 1.0
+    _: KW_ONLY
+    precompute: Any = False
+    selection: str = "cyclic"
+    random_state: Any = None
+
+    def _problems(self, X: Any, targets: np.ndarray, weights: Any) -> list[Problem]:
+        require_number("alpha", self.alpha)
+        strength = self.alpha * (X.shape[0] if weights is None else weights.sum())
+        penalties = mixed(strength, getattr(self, "l1_ratio", 1.0))
+        return [problem.varied(**penalties) for problem in super()._problems(X, targets, weights)]
+
+
+class ElasticNet(Lasso):
+    """`Lasso`, with the penalty alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2)."""
+
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+
+
+class RidgeCV(_LinearRegressor):
+    """`Ridge`, with `alpha_` chosen by exact leave-one-out or, given `cv`, over folds.
+
+    `gcv_mode` has no effect.
+    """
+
+    alphas: Any = (0.1, 1.0, 10.0)
+    _: KW_ONLY
+    cv: Any = None
+    scoring: Any = None
+    alpha_per_target: bool = False
+    store_cv_results: bool = False
+    gcv_mode: str | None = None
+
+    def _problems(self, X: Any, targets: np.ndarray, weights: Any) -> list[Problem]:
+        if self.cv is None and X.shape[0] < 2:
+            raise ValueError("Leaving one out needs at least 2 rows, but X has 1 sample.")
+        problems = super()._problems(X, targets, weights)
+        penalties = Penalties.of(problems[0], self.alphas, 0)
+        if self.cv is None:
+            scores = self._left_out_scores(problems, penalties.l2)
+        else:
+            scores = np.array(
+                [
+                    fold_scores(
+                        Ridge(),
+                        problem,
+                        problem.data.y,
+                        weights,
+                        penalties,
+                        self.cv,
+                        self.scoring,
+                        self._request(),
+                    )[0].mean(axis=0)
+                    for problem in problems
+                ]
+            )
+        scores = np.nan_to_num(
+            scores if self.alpha_per_target else scores.mean(axis=0, keepdims=True), nan=-np.inf
+        )
+        best = penalties.l2[scores.argmax(axis=1)]
+        self.alpha_, self.best_score_ = (
+            a if len(a) > 1 else a.item() for a in (best, scores.max(axis=1))
+        )
+        return [
+            problem.varied(l2=alpha)
+            for problem, alpha in zip(problems, np.resize(best, len(problems)), strict=True)
+        ]
+
+    def _left_out_scores(self, problems: list[Problem], alphas: np.ndarray) -> np.ndarray:
+        scores, results, weights = [], [], problems[0].data.weights
+        for problem in problems:
+            y, predictions = problem.data.y, left_out_predictions(problem, alphas)
+            if self.scoring is None:
+                errors = (predictions - y[:, None]) ** 2
+                results.append(errors if weights is None else errors * weights[:, None])
+                scores.append(-results[-1].mean(axis=0))
+            else:
+                # A model that predicts its one column lets any scorer judge the predictions.
+                echo = predicting(Ridge(), np.ones(1), 0.0)
+                results.append(predictions)
+                scores.append(
+                    [score(echo, self.scoring, z[:, None], y, weights) for z in predictions.T]
+                )
+        if self.store_cv_results:
+            self.cv_results_ = np.stack(results, axis=1) if len(results) > 1 else results[0]
+        return np.array(scores)

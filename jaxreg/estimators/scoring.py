@@ -1,0 +1,56 @@
+"""Cross-validation by scikit-learn's scorers."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from jaxreg.objectives.problem import Problem
+from jaxreg.regression.paths import Penalties, follow, warn_of_failures
+from jaxreg.regression.validation import on_fold
+from jaxreg.solving.request import Request
+
+
+def fold_scores(
+    model: Any,
+    problem: Problem,
+    y: np.ndarray,
+    weights: Any,
+    penalties: Penalties,
+    cv: Any,
+    scoring: Any,
+    request: Request,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scores and the flat parameters, for each fold and each pair of penalties.
+
+    `model` is an estimator to put coefficients into. `y` and `weights` are as its scorer sees them.
+    """
+    X, scores, results = problem.data.X, [], []
+    for training, test in check_cv(cv, y, classifier=is_classifier(model)).split(X, y):
+        fold = follow(on_fold(problem, training), penalties, request)
+        held_out = X[test], y[test], None if weights is None else weights[test]
+        for result in fold:
+            predicting(model, *problem.coef_and_intercept(result.params))
+            scores.append(score(model, scoring, *held_out) if result.converged else np.nan)
+        results += fold
+    warn_of_failures(results)
+    params = np.array([result.params for result in results])
+    return np.reshape(scores, (-1, len(penalties.l2))), params.reshape(
+        -1, len(penalties.l2), problem.size
+    )
+
+
+def predicting(model: Any, coef: np.ndarray, intercept: Any) -> Any:
+    model.coef_, model.intercept_ = np.atleast_2d(coef) if is_classifier(model) else coef, intercept
+    return model
+
+
+def score(model: Any, scoring: Any, X: Any, y: np.ndarray, weights: Any) -> float:
+    weighted = {} if weights is None else {"sample_weight": weights}
+    return (
+        model.score(X, y, **weighted)
+        if scoring is None
+        else check_scoring(model, scoring)(model, X, y, **weighted)
+    )

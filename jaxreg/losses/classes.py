@@ -1,0 +1,74 @@
+"""Losses for classes. Each is the negative log of the probability of the row's class."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.losses.facts import loss
+from jaxreg.losses.special import log_normal_cdf, softplus
+
+_for_classes = loss(likelihood=True, constant=lambda y, _: 0.0)
+_for_two_classes = _for_classes(classify=lambda z: (z > 0).astype(int))
+_for_many_classes = _for_classes(
+    domain=lambda y: (y >= 0) & (y == np.floor(y)), targets="class numbers 0, 1, 2, …"
+)
+
+
+@_for_two_classes(
+    mean=jax.nn.sigmoid,
+    domain=lambda y: (y >= 0) & (y <= 1),
+    targets="0 or 1 (or a share between them)",
+)
+def logistic(z: jax.Array, y: jax.Array) -> jax.Array:
+    """log(1 + eᶻ) − y·z: logistic regression, with z the log-odds of y = 1."""
+    # The loss is symmetric under (z, y) → (−z, 1 − y). Working on the negative side keeps both
+    # tails of every derivative; `where`, unlike `abs` and `maximum`, keeps the slope at z = 0.
+    mirrored = z > 0
+    z = jnp.where(mirrored, -z, z)
+    y = jnp.where(mirrored, 1 - y, y)
+    return jnp.log1p(jnp.exp(z)) - y * jnp.where(y == 0, 0.0, z)
+
+
+@_for_two_classes(
+    mean=jax.scipy.special.ndtr, domain=lambda y: (y == 0) | (y == 1), targets="0 or 1"
+)
+def probit(z: jax.Array, y: jax.Array) -> jax.Array:
+    """Probit regression: y is 1 with probability Φ(z)."""
+    return -log_normal_cdf(jnp.where(y == 1, z, -z))
+
+
+@_for_many_classes(mean=jax.nn.softmax, classes="unordered", outputs=lambda y: int(y.max()) + 1)
+def multinomial(z: jax.Array, y: jax.Array) -> jax.Array:
+    """log Σ exp(z) − z[y]: softmax regression, with one z for each class."""
+    classes = jnp.arange(z.shape[-1])
+    # Leaving the leading class out of the sums keeps the digits of a probability near 1.
+    leads = classes == jnp.argmax(z, axis=-1, keepdims=True)
+    behind = z - jnp.sum(jnp.where(leads, z, 0), axis=-1, keepdims=True)
+    others = jnp.sum(jnp.where(leads, 0, jnp.exp(behind)), axis=-1)
+    own = (classes == jnp.asarray(y)[..., None]) & ~leads
+    return jnp.log1p(others) - jnp.sum(jnp.where(own, behind, 0), axis=-1)
+
+
+def _even_gaps(y: np.ndarray) -> dict[str, np.ndarray]:
+    return {"log_gaps": np.zeros(max(int(y.max()) - 1, 0))}
+
+
+@_for_many_classes(classes="ordered", extra=_even_gaps)
+def ordinal(z: jax.Array, y: jax.Array, extra: Any) -> jax.Array:
+    """Proportional odds: P(y > c) = σ(z − threshold c).
+
+    The first threshold is 0, as the intercept does its work. `extra["log_gaps"]` holds the logs of
+    the distances from each threshold to the next.
+    """
+    gaps = jnp.exp(jnp.asarray(extra["log_gaps"], z.dtype))
+    inner_classes, own = jnp.arange(1, len(gaps) + 1), jnp.asarray(y)[..., None]
+    lower = jnp.sum(jnp.where(inner_classes < own, gaps, 0), axis=-1)
+    width = jnp.sum(jnp.where(inner_classes == own, gaps, 0), axis=-1)
+    has_lower, has_upper = y > 0, y <= len(gaps)
+    return (
+        jnp.where(has_lower, softplus(lower - z), 0)
+        + jnp.where(has_upper, softplus(z - lower - width), 0)
+        - jnp.log(-jnp.expm1(-jnp.where(has_lower & has_upper, width, jnp.inf)))
+    )

@@ -1,0 +1,75 @@
+"""Losses for measured targets."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import gammaln
+
+from jaxreg.losses.facts import Loss, loss, with_settings
+from jaxreg.losses.special import HALF_LOG_TWO_PI, log1p_square
+from jaxreg.runtime.checks import require_number
+
+
+@loss(
+    likelihood=True,
+    constant=lambda y, variance: HALF_LOG_TWO_PI + 0.5 * jnp.log(variance),
+    dispersion=True,
+    quadratic=True,
+)
+def squared(z: jax.Array, y: jax.Array) -> jax.Array:
+    """½(z − y)²: least squares, or ridge regression with `l2`."""
+    return 0.5 * (z - y) ** 2
+
+
+def _gamma_constant(y: jax.Array, dispersion: jax.Array) -> jax.Array:
+    shape = 1 / dispersion
+    return gammaln(shape) - shape * jnp.log(shape) - (shape - 1) * jnp.log(y)
+
+
+@loss(
+    mean=jnp.exp,
+    domain=lambda y: y > 0,
+    targets="positive",
+    likelihood=True,
+    constant=_gamma_constant,
+    dispersion=True,
+)
+def gamma(z: jax.Array, y: jax.Array) -> jax.Array:
+    """z + y·e⁻ᶻ: gamma regression, with z the log of the mean."""
+    return z + y * jnp.exp(-z)
+
+
+@with_settings
+def huber(delta: float = 1.0) -> Loss:
+    """½r² for a residual r of at most `delta`, in the units of y; linear beyond that."""
+    require_number("delta", delta, positive=True)
+    delta = float(delta)
+
+    def huber(z: jax.Array, y: jax.Array) -> jax.Array:
+        within = jnp.where(jnp.abs(z - y) <= delta, z - y, delta * jnp.sign(z - y))
+        return within * (z - y - 0.5 * within)
+
+    return loss(huber)
+
+
+@with_settings
+def student_t(df: float = 4.0) -> Loss:
+    """Student-t errors with `df` degrees of freedom, and a fitted `extra["log_scale"]`."""
+    require_number("df", df, positive=True)
+    df = float(df)
+    constant = 0.5 * math.log(df * math.pi) + math.lgamma(df / 2) - math.lgamma((df + 1) / 2)
+
+    @loss(likelihood=True, constant=lambda y, _: constant, extra=_generous_scale)
+    def student_t(z: jax.Array, y: jax.Array, extra: Any) -> jax.Array:
+        standardised = (y - z) * jnp.exp(-extra["log_scale"])
+        return extra["log_scale"] + (df + 1) / 2 * log1p_square(standardised / math.sqrt(df))
+
+    return student_t
+
+
+def _generous_scale(y: np.ndarray) -> dict[str, float]:
+    """On a scale as large as every residual the loss is convex, so no row starts as an outlier."""
+    return {"log_scale": math.log(np.abs(y.astype(float)).max() or 1)}

@@ -1,0 +1,184 @@
+"""Sparse X, never made dense as a whole.
+
+On a CPU the products are SciPy's, which are several times faster than XLA's. Elsewhere, and inside
+a caller's transformation, they are gathers and sums by segment.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import lax
+from jax.experimental.buffer_callback import buffer_callback
+
+from jaxreg.matrices.base import Block, DesignMatrix
+from jaxreg.matrices.dense import on_device, rows_per_block, typical_row
+from jaxreg.runtime.padding import padded, rounded_size
+from jaxreg.runtime.struct import Struct
+
+
+class Compressed(Struct):
+    """Compressed sparse rows. Entries past the last row's end are padding, and zero."""
+
+    values: jax.Array
+    columns: jax.Array
+    starts: jax.Array
+    width: int
+    longest_row: int
+    by_scipy: bool
+
+    @property
+    def height(self) -> int:
+        return len(self.starts) - 1
+
+    def times(self, columns: jax.Array) -> jax.Array:
+        if self.by_scipy:
+            return self.in_scipy(operator.matmul, columns, (self.height, *columns.shape[1:]))
+        terms = (columns[self.columns].T * self.values).T
+        return jax.ops.segment_sum(terms, self.entry_rows(), self.height, indices_are_sorted=True)
+
+    def transposed_times(self, per_row: jax.Array) -> jax.Array:
+        if self.by_scipy:
+            return self.in_scipy(lambda X, r: X.T @ r, per_row, (self.width, *per_row.shape[1:]))
+        terms = (per_row[self.entry_rows()].T * self.values).T
+        return jax.ops.segment_sum(terms, self.columns, self.width)
+
+    def dense_rows(self, indices: jax.Array) -> jax.Array:
+        places = self.starts[indices, None] + jnp.arange(self.longest_row, dtype=self.starts.dtype)
+        values = jnp.where(places < self.starts[indices + 1, None], self.values[places], 0)
+        empty = jnp.zeros((len(indices), self.width), values.dtype)
+        return empty.at[jnp.arange(len(indices))[:, None], self.columns[places]].add(values)
+
+    def entry_rows(self) -> jax.Array:
+        return jnp.cumsum(jnp.zeros_like(self.columns).at[self.starts[1:-1]].add(1, mode="drop"))
+
+    def in_scipy(
+        self, product: Callable[[Any, Any], Any], operand: jax.Array, shape: tuple[int, ...]
+    ) -> jax.Array:
+        size = self.height, self.width
+
+        def call(_: Any, out: Any, *buffers: Any) -> None:
+            *parts, operand = map(np.asarray, buffers)
+            np.asarray(out)[...] = product(scipy.sparse.csr_array(tuple(parts), size), operand)
+
+        result = jax.ShapeDtypeStruct(shape, operand.dtype)
+        callback = buffer_callback(call, result, vmap_method="sequential")
+        return callback(self.values, self.columns, self.starts, operand)
+
+
+class SparseBlock(Block):
+    """All the rows. `features` is `Compressed`, with the intercept's ones as its last column."""
+
+    def times(self, vector: jax.Array) -> jax.Array:
+        return self.features.times(vector.T)
+
+    def transposed_times(self, per_row: jax.Array) -> jax.Array:
+        return self.features.transposed_times(per_row).T
+
+    def gram(self, per_row: jax.Array) -> jax.Array:
+        if not self.features.by_scipy:
+            centre = jnp.zeros(self.features.width, per_row.dtype)
+            return _DenseBlocks(centre, False, self.features).total(Block.gram, per_row)
+
+        def weighted(X: Any, weights: np.ndarray) -> np.ndarray:
+            return (X.T @ (scipy.sparse.diags_array(weights) @ X)).toarray()
+
+        return self.features.in_scipy(weighted, per_row, (self.features.width,) * 2)
+
+    def mapped(self, function: Callable[[jax.Array], jax.Array]) -> Self:
+        return self.replace(features=self.features.replace(values=function(self.features.values)))
+
+    def column_maxima(self, chosen: jax.Array) -> jax.Array:
+        stored = self.features
+        by_column = stored.columns, stored.width
+        counts = chosen[stored.entry_rows()] & (stored.values != 0)
+        maxima = jax.ops.segment_max(jnp.where(counts, stored.values, -jnp.inf), *by_column)
+        has_zero = jax.ops.segment_sum(counts.astype(int), *by_column) < chosen.sum()
+        maxima = jnp.where(has_zero, jnp.maximum(maxima, 0), maxima)
+        return maxima[: stored.width - self.intercept]
+
+
+class SparseMatrix(DesignMatrix):
+    """Only full columns have a centre, and they are stored with it subtracted."""
+
+    stored: Compressed
+
+    @property
+    def rows(self) -> int:
+        return self.stored.height
+
+    @property
+    def entries(self) -> int:
+        return len(self.stored.values)
+
+    def take(self, indices: jax.Array) -> jax.Array:
+        return self.stored.dense_rows(indices)[:, : len(self.centre)] + self.centre
+
+    def scan(
+        self,
+        visit: Callable[[Block, Any], tuple[Any, Any]],
+        per_row: Any,
+        combine: Callable[[Any, Any], Any] = operator.add,
+    ) -> tuple[Any, Any]:
+        return visit(SparseBlock(self.stored, self.intercept), per_row)
+
+    def in_dense_blocks(self) -> DesignMatrix:
+        return _DenseBlocks(self.centre, self.intercept, self.stored)
+
+
+class _DenseBlocks(DesignMatrix):
+    """Sparse rows, made dense a few at a time. It gives summaries, and no results for rows."""
+
+    stored: Compressed
+
+    def scan(
+        self,
+        visit: Callable[[Block, Any], tuple[Any, Any]],
+        per_row: Any,
+        combine: Callable[[Any, Any], Any] = operator.add,
+    ) -> tuple[Any, Any]:
+        height, features = self.stored.height, len(self.centre)
+        size = min(rows_per_block(features), height)
+        first = height % size or size
+
+        def summary(indices: jax.Array) -> Any:
+            block = Block(self.stored.dense_rows(indices)[:, :features], self.intercept)
+            return visit(block, jax.tree.map(lambda column: column[indices], per_row))[0]
+
+        def add_block(index: jax.Array, total: Any) -> Any:
+            return jax.tree.map(combine, total, summary(first + index * size + jnp.arange(size)))
+
+        blocks = (height - first) // size
+        return lax.fori_loop(0, blocks, add_block, summary(jnp.arange(first))), None
+
+
+def typical_sparse_row(X: Any, weights: Any) -> np.ndarray:
+    """`typical_row` in mostly filled columns, whose entries centring at most doubles."""
+    centre = np.zeros(X.shape[1])
+    full = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2)
+    if len(full):
+        centre[full] = typical_row(X[:, full].toarray(), weights)
+    return centre
+
+
+def sparse_matrix(X: Any, centre: np.ndarray, intercept: bool, by_scipy: bool) -> SparseMatrix:
+    """The design matrix of a CSR array. Work is done in `centre`'s type."""
+    dtype = centre.dtype
+    if intercept:
+        ones = scipy.sparse.csr_array(np.ones((X.shape[0], 1), dtype))
+        X = X - ones @ scipy.sparse.csr_array(centre[None]) if centre.any() else X
+        X = scipy.sparse.hstack([X, ones], format="csr")
+    entries = rounded_size(X.nnz, steps=8)
+    stored = Compressed(
+        on_device(padded(X.data, entries), dtype),
+        on_device(padded(X.indices, entries), X.indices.dtype),
+        on_device(X.indptr, X.indices.dtype),
+        X.shape[1],
+        min(rounded_size(np.diff(X.indptr).max()), X.shape[1]),
+        by_scipy,
+    )
+    return SparseMatrix(centre, intercept, stored)

@@ -1,0 +1,134 @@
+"""The formulas of inference, applied to a fit's training data."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg.objectives.linear import LinearObjective
+from jaxreg.regression.bootstrap import bootstrap_params
+from jaxreg.regression.information import Information
+from jaxreg.regression.inputs import Inputs
+from jaxreg.regression.residuals import Residuals, score_products
+from jaxreg.runtime.precision import call_on_host
+
+
+class Statistics(NamedTuple):
+    """Each is None where it does not apply."""
+
+    #: The rows' total weight, less the parameters for each output.
+    residual_freedom: float
+    dispersion: float | None
+    log_likelihood: float | None
+    aic: float | None
+    #: The parameters that the data leaves open, and those held by a bound.
+    unidentified: list[int]
+    held: list[int]
+
+
+class Evidence:
+    """Weights count rows here too. Call the methods in full precision."""
+
+    def __init__(self, inputs: Inputs, params: np.ndarray, value: float, bounds: Any) -> None:
+        self.inputs, self.params, self._value, self._bounds = inputs, params, value, bounds
+        self.clusters = None if inputs.groups is None else self.numbered(inputs.groups)
+
+    def numbered(self, clusters: Any) -> np.ndarray:
+        """Each fitted row's cluster, as a number from 0."""
+        labels, kept, rows = np.asarray(clusters), self.inputs.kept, self.inputs.problem.data.rows
+        labels = labels[kept] if kept is not None and labels.shape == kept.shape else labels
+        if labels.shape != (rows,):
+            raise ValueError(
+                f"clusters must have one label for each of the {rows} rows, "
+                f"but has shape {labels.shape}."
+            )
+        lacking = (
+            np.isin(labels.astype(str), ("nan", "None", "<NA>", "NaT"))
+            if labels.dtype.kind in "OM"
+            else labels != labels
+        )
+        if lacking.any():
+            raise ValueError(f"clusters has no label at row {lacking.argmax()}.")
+        numbers = np.unique(
+            labels.astype(str) if labels.dtype == object else labels, return_inverse=True
+        )[1]
+        if not numbers.any():
+            raise ValueError("clusters must have at least two different labels.")
+        return numbers
+
+    def covariance(self, kind: str, clusters: Any, draws: int, seed: int) -> np.ndarray:
+        information = self._information
+        if kind == "bootstrap":
+            problem = self.inputs.problem
+            found = bootstrap_params(problem, self.params, self._bounds, clusters, draws, seed)
+            return information.masked(np.atleast_2d(np.cov(found, rowvar=False)))
+        root = information.users_rows(information.root)
+        if kind == "model":
+            root = self._dispersed(root)
+            return information.masked(root.T @ root)
+        middle = score_products(
+            information.objective, information.centred, information.root, clusters
+        )
+        # With no rows to spare the residuals are zero, and say nothing about the errors.
+        return information.masked(root.T @ middle @ root) * (1 if self._freedom > 0 else np.nan)
+
+    def statistics(self) -> Statistics:
+        problem, information = self.inputs.problem, self._information
+        loss, dispersion, log_likelihood, aic = problem.loss, None, None, None
+        if loss.dispersion:
+            dispersion = float(np.mean(np.diagonal(self._dispersions)))
+        if loss.likelihood and loss.constant is not None:
+            log_likelihood = self._log_likelihood(dispersion)
+        if log_likelihood is not None and problem.l2 == 0:
+            aic = 2 * (information.degrees_of_freedom - log_likelihood)
+        unknown = (
+            np.flatnonzero(mask).tolist() for mask in (information.unidentified, information.held)
+        )
+        return Statistics(self._freedom, dispersion, log_likelihood, aic, *unknown)
+
+    @functools.cached_property
+    def _information(self) -> Information:
+        return Information(self.inputs.problem, self.params, self._value, self._bounds)
+
+    @functools.cached_property
+    def _residuals(self) -> Residuals:
+        information = self._information
+        return Residuals.of(self.inputs.problem.loss, information.objective, information.centred)
+
+    @functools.cached_property
+    def _freedom(self) -> float:
+        information = self._information
+        weight = float(np.sum(np.asarray(self._residuals.weights, float)))
+        freedom = weight - information.degrees_of_freedom / (self.inputs.problem.data.outputs or 1)
+        return freedom if freedom > 1e-9 * weight else 0.0
+
+    @functools.cached_property
+    def _dispersions(self) -> np.ndarray:
+        """Pearson's estimate, as a matrix over the outputs."""
+        residuals = self._residuals
+        products = (residuals.pearson.T * residuals.weights) @ residuals.pearson
+        return products / (self._freedom or np.nan)
+
+    def _dispersed(self, root: np.ndarray) -> np.ndarray:
+        objective = self._information.objective
+        if not self.inputs.problem.loss.dispersion:
+            return root
+        pooled = np.sqrt(np.mean(np.diagonal(self._dispersions)))
+        if not isinstance(objective, LinearObjective) or np.isnan(pooled):
+            return pooled * root
+        values, vectors = np.linalg.eigh(self._dispersions)
+        mixing, arrangement = vectors * np.sqrt(np.maximum(values, 0)), objective.arrangement
+        return arrangement.joined(
+            mixing @ arrangement.table(root), pooled * arrangement.extra(root)
+        )
+
+    def _log_likelihood(self, dispersion: float | None) -> float | None:
+        loss, residuals = self.inputs.problem.loss, self._residuals
+        weights, summed = residuals.weights, residuals.weights @ residuals.losses
+        if dispersion is not None and loss.quadratic:
+            dispersion *= self._freedom / weights.sum()  # the variance of greatest likelihood
+        if residuals.targets.ndim > 1 or not (dispersion is None or dispersion > 0):
+            return None
+        assert loss.constant is not None
+        constant = call_on_host(loss.constant, residuals.targets.astype(float), dispersion or 1.0)
+        return float(-summed / (dispersion or 1) - np.sum(weights * constant))

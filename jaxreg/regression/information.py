@@ -1,0 +1,120 @@
+"""What the data says about the parameters near a minimum: the inverse Hessian, and its limits."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxreg.objectives.curvature import Curvature
+from jaxreg.objectives.linear import LinearObjective
+from jaxreg.objectives.problem import Problem
+from jaxreg.objectives.rowwise import RowObjective
+from jaxreg.runtime.compiling import compiled
+from jaxreg.solving.rank import curvature_at, examine
+from jaxreg.solving.shifts import summing_to_zero
+from jaxreg.solving.task import Task
+
+# Below this scaled curvature, XᵀRX would leave a standard error fewer than nine digits.
+_NEEDS_QR = 1e-7
+_NEGLIGIBLE_SHARE = 1e-6
+
+
+class Information:
+    """The Hessian at `params`, as `root`: a matrix R for which RᵀR is its inverse.
+
+    `objective`, `centred` and `root` are for the centred intercepts. Make and use this in full
+    precision.
+    """
+
+    def __init__(self, problem: Problem, params: np.ndarray, value: float, bounds: Any) -> None:
+        task = Task.of(problem, params, (), bounds, pad=True).centred()
+        assert isinstance(task.smooth, RowObjective)
+        self.objective, self.centred, self._bounded = task.smooth, task.start, task.bounded
+        #: Parameters that the data leaves open, and those held by a bound.
+        self.unidentified = np.zeros(len(params), bool)
+        self.held = np.zeros(len(params), bool)
+        if task.nonsmooth is not None:
+            self.held = (params <= task.nonsmooth.lower) | (params >= task.nonsmooth.upper)
+
+        curvature, pinned = self._nonlinear_curvature() if problem.model else self._curvature()
+        self._require_same_data(params, value, np.asarray(curvature.scale))
+        if self.held.any():
+            curvature = _restricted(curvature, ~self.held)
+        directions, values = np.asarray(curvature.directions), np.asarray(curvature.values)
+        curved = values > 8 * curvature.floor
+        self.unidentified |= (
+            np.abs(directions[:, ~curved]).max(axis=1, initial=0) > _NEGLIGIBLE_SHARE
+        )
+        self.root = (directions[:, curved] / np.sqrt(values[curved])).T / np.asarray(
+            curvature.scale
+        )
+
+        shrunk = problem.l2 * np.sum(self.root[:, self.objective.penalised()] ** 2)
+        #: How many parameters the data determine, less what the penalty takes away.
+        self.degrees_of_freedom = float(curved.sum() - pinned - self.held.sum() - shrunk)
+
+    def users_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Each row, a change of the centred parameters, as a change of the reported ones."""
+        objective, rows = self.objective, self.objective.users_params(rows)
+        if (
+            isinstance(objective, LinearObjective)
+            and objective.ignores_shifts
+            and not self._bounded
+        ):
+            return summing_to_zero(objective.arrangement, rows, slopes=True)
+        return rows
+
+    def masked(self, covariance: np.ndarray) -> np.ndarray:
+        unknown = self.unidentified | self.held
+        return np.where(unknown | unknown[:, None], np.nan, covariance)
+
+    def _curvature(self) -> tuple[Curvature, int]:
+        objective = self.objective
+        assert isinstance(objective, LinearObjective)
+        design = examine(objective, None, None)
+        if design.null_space is not None:
+            self.unidentified = _involved(objective, design.null_space)
+        objective = design.pinning(objective)
+        curvature = curvature_at(objective, self.centred)
+        if not np.asarray(curvature.values).min() > _NEEDS_QR:
+            precise = curvature_at(objective.replace(precise=True), self.centred)
+            curvature = precise if np.isfinite(precise.values).all() else curvature
+        return curvature, 0 if objective.null_space is None else objective.null_space.shape[1]
+
+    def _nonlinear_curvature(self) -> tuple[Curvature, int]:
+        """The Jacobian shows redundant parameters more sharply than the Hessian does."""
+        first_order = _gauss_newton(self.objective.replace(l2=0 * self.objective.l2), self.centred)
+        null = np.asarray(first_order.values) <= 1e4 * first_order.floor
+        directions = np.asarray(first_order.directions)[:, null]
+        self.unidentified = np.abs(directions).max(axis=1, initial=0) > _NEGLIGIBLE_SHARE
+        if not null.any() or self.objective.l2 > 0:
+            return _hessian(self.objective, self.centred, None), 0
+        pinned = directions / np.asarray(first_order.scale)[:, None]
+        return _hessian(self.objective, self.centred, pinned), int(null.sum())
+
+    def _require_same_data(self, params: np.ndarray, value: float, scale: np.ndarray) -> None:
+        point, eps = _at(self.objective, self.centred), np.finfo(params.dtype).eps
+        rounded_params = np.sum((64 * eps * scale * params) ** 2)
+        if (
+            not abs(point.value - value)
+            <= 1e3 * point.rounding + eps**0.6 * abs(value) + rounded_params
+        ):
+            raise ValueError("The data or the loss has changed since the fit; fit again.")
+
+
+def _involved(objective: LinearObjective, null_space: np.ndarray) -> np.ndarray:
+    """The parameters that some combination of dependent columns changes."""
+    arrangement, centre = objective.arrangement, objective.matrix.centre
+    slopes = null_space[: arrangement.features]
+    columns = slopes.any(axis=1)
+    if arrangement.intercept:
+        terms = np.abs(null_space[-1]) + np.abs(centre) @ np.abs(slopes)
+        moved = np.abs(null_space[-1] - centre @ slopes) > 1e-12 * terms
+        columns = np.append(columns, moved.any())
+    table = np.tile(columns, (arrangement.outputs, 1))
+    return arrangement.joined(table, np.zeros(arrangement.extras, bool))
+
+
+_at = compiled(RowObjective.at)
+_restricted = compiled(Curvature.restricted)
+_hessian = compiled(lambda objective, p, pinned: Curvature.of_matrix(objective.hessian(p), pinned))
+_gauss_newton = compiled(lambda objective, p: Curvature.of_root(objective.gauss_newton_root(p)))

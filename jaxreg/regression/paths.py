@@ -1,0 +1,149 @@
+"""Fits along a sequence of penalties, each starting from the last."""
+
+import dataclasses
+import warnings
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from jaxreg.losses.facts import RowLoss
+from jaxreg.objectives.problem import Problem
+from jaxreg.regression.inputs import Inputs
+from jaxreg.runtime.checks import real_array, require_number
+from jaxreg.runtime.compiling import compiled
+from jaxreg.runtime.precision import full_precision
+from jaxreg.solving.minimize import solve
+from jaxreg.solving.request import Request
+from jaxreg.solving.result import ConvergenceWarning, Result
+from jaxreg.solving.task import Task
+from jaxreg.solving.wide import is_wide
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_AUTOMATIC_VALUES = 20
+_MOST_VALUES = 10_000
+
+
+class Penalties(NamedTuple):
+    """Pairs of penalties, in the user's order."""
+
+    l2: np.ndarray
+    l1: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem, l2: Any, l1: Any) -> "Penalties":
+        """Each of `l2` and `l1` is a number, a sequence or "auto"."""
+        l2, l1 = (_values(problem, *item) for item in (("l2", l2), ("l1", l1)))
+        if len(l2) != len(l1) and min(len(l2), len(l1)) > 1:
+            raise ValueError(f"l2 and l1 go in pairs, but have {len(l2)} and {len(l1)} values.")
+        return cls(*np.broadcast_arrays(l2, l1))
+
+    def varied(self) -> tuple[str, np.ndarray]:
+        """The penalty to show on an axis."""
+        return ("l1", self.l1) if np.ptp(self.l1) > 0 else ("l2", self.l2)
+
+    def strongest_first(self) -> np.ndarray:
+        return np.lexsort((-self.l2, -self.l1))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Path:
+    """Each array has an entry for each pair of penalties."""
+
+    l2: np.ndarray
+    l1: np.ndarray
+    #: The flat parameters, and the same as a `Fit` has them.
+    params: np.ndarray
+    coef: np.ndarray
+    intercept: np.ndarray
+    converged: np.ndarray
+    columns: tuple[Any, ...] | None
+
+    def plot(self) -> "Figure":
+        """The coefficients against the penalty."""
+        from jaxreg.regression.plots import path_figure  # matplotlib is slow to import
+
+        return path_figure(*Penalties(self.l2, self.l1).varied(), self.coef, self.columns)
+
+
+def path(
+    loss: RowLoss,
+    X: Any,
+    y: Any = None,
+    *,
+    l2: Any = 0.0,
+    l1: Any = 0.0,
+    tol: float | None = None,
+    max_steps: int | None = None,
+    **options: Any,
+) -> Path:
+    """Fit at many penalties. `l2` and `l1` are numbers, sequences of equal length, or "auto".
+
+    `options` describe the data and the model, as for `fit`.
+    """
+    problem = Inputs.of(loss, X, y, **options).problem
+    penalties = Penalties.of(problem, l2, l1)
+    results = follow(problem, penalties, Request(tol=tol, max_steps=max_steps))
+    warn_of_failures(results)
+    params = np.array([result.params for result in results])
+    coef, intercept = map(np.array, zip(*map(problem.coef_and_intercept, params), strict=True))
+    converged = np.array([result.converged for result in results])
+    return Path(*penalties, params, coef, intercept, converged, problem.data.columns)
+
+
+def follow(problem: Problem, penalties: Penalties, request: Request) -> list[Result]:
+    """A result, with flat parameters, for each pair of penalties."""
+    results, start = {}, None
+    with full_precision():
+        for index in penalties.strongest_first():
+            penalised = problem.varied(l2=penalties.l2[index], l1=penalties.l1[index])
+            if is_wide(problem) and penalised.l1 == 0:
+                start = None  # solving among the rows gains more than a start does
+            result = solve(Task.of(penalised, start, (), None, pad=True), request)[0]
+            results[index] = dataclasses.replace(result, params=problem.vector("p", result.params))
+            start = results[index].params if result.converged else None
+    return [results[index] for index in range(len(results))]
+
+
+def warn_of_failures(results: list[Result]) -> None:
+    failed = [result for result in results if not result.converged]
+    if failed:
+        message = f"{len(failed)} of {len(results)} fits failed. The first: {failed[0].message}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def _values(problem: Problem, name: str, given: Any) -> np.ndarray:
+    if isinstance(given, str) and given == "auto":
+        return _automatic(problem, name)
+    values = np.atleast_1d(real_array(name, given)).astype(float)
+    if values.ndim > 1 or not 0 < len(values) <= _MOST_VALUES:
+        raise ValueError(f"{name} must be a number, 'auto', or 1 to {_MOST_VALUES:,} numbers.")
+    for value in values:
+        require_number(name, value)
+    return values
+
+
+def _automatic(problem: Problem, name: str) -> np.ndarray:
+    """From a penalty that leaves little of the coefficients, to one that is hardly felt."""
+    if problem.model is not None:
+        raise ValueError(f"{name}='auto' is for linear models; give a sequence of values.")
+    arrangement = problem.arrangement
+    with full_precision():
+        params, baseline = problem.default_start(), problem.on_columns(np.arange(0))
+        params[: arrangement.coefficients] = 0
+        if baseline.size:
+            task = Task.of(baseline, None, (), None, pad=True)
+            params[arrangement.coefficients :] = solve(task, Request())[0].params
+        if name == "l1":
+            high = np.abs(problem.grad(params)[: arrangement.coefficients]).max(initial=0)
+            low = high * (1e-2 if problem.data.rows < arrangement.features else 1e-4)
+        else:
+            scale = np.asarray(_scale(problem.objective(pad=True), params))
+            curvatures = scale[: arrangement.coefficients] ** 2
+            curvatures = curvatures[curvatures > 0]
+            high, low = 10 * curvatures.max(initial=0), 1e-5 * curvatures.min(initial=np.inf)
+    return np.geomspace(high, low, _AUTOMATIC_VALUES) if 0 < high < np.inf else np.ones(1)
+
+
+_scale = compiled(lambda objective, params: objective.hessian_scale(params)[0])

@@ -1,0 +1,188 @@
+"""Model files: a NumPy `.npz` archive of arrays and one JSON text. See docs/saving.md."""
+
+import contextlib
+import io
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxreg import losses
+from jaxreg.frames.encoding import Encoding
+from jaxreg.losses.facts import Loss, as_loss
+from jaxreg.objectives.model import RowModel
+from jaxreg.regression.evidence import Statistics
+from jaxreg.regression.inference import KINDS, Inference
+from jaxreg.regression.trees import tree_from_json, tree_to_json
+from jaxreg.runtime.files import replacing
+from jaxreg.runtime.flat import flatten
+from jaxreg.runtime.pinning import Pinned
+from jaxreg.solving.result import Status
+
+if TYPE_CHECKING:
+    from jaxreg.regression.fit import Fit
+
+FORMAT, VERSION = "jaxreg model", 1
+#: Up to this many parameters, saving computes the covariances if nothing has yet.
+_COVARIANCE_SIZE = 2048
+_PLAIN_FIELDS = {
+    **dict.fromkeys(("value", "passes", "seconds", "check_passes", "check_seconds"), float),
+    **dict.fromkeys(("steps", "features", "rows", "dropped"), int),
+    "l2": float,
+    "l1": float,
+    "message": str,
+}
+_DAMAGE = (
+    *(ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, OSError, RuntimeError),
+    *(TypeError, ValueError, zipfile.BadZipFile, zlib.error),
+)
+
+
+def write(fit: "Fit", path: str | os.PathLike[str]) -> None:
+    inference = fit.inference
+    if inference.evidence and not inference.obstacle and len(inference.params) <= _COVARIANCE_SIZE:
+        inference.covariance("model")
+        inference.covariance("sandwich")
+    statistics = inference.known_statistics
+    description = {
+        "format": FORMAT,
+        "version": VERSION,
+        **{name: getattr(fit, name) for name in _PLAIN_FIELDS},
+        "status": fit.status.name,
+        "rank": fit.rank,
+        "loss": _describe(fit.loss),
+        "model": fit.model and {"scalar_rows": fit.model.scalar_rows, "outputs": fit.model.outputs},
+        "params": fit.model and tree_to_json(fit.params),
+        "extra": tree_to_json(fit.extra),
+        "encoding": fit.encoding and fit.encoding.to_json(),
+        "columns": None if fit.encoding else fit.columns,
+        "obstacle": inference.obstacle,
+        "default_covariance": inference.default_kind,
+        "clusters": inference.clusters,
+        "statistics": statistics and statistics._asdict(),
+    }
+    arrays = {
+        "description": np.frombuffer(json.dumps(description).encode(), np.uint8),
+        "flat": inference.params,
+        "coef": fit.coef,
+        "intercept": fit.intercept,
+        **({} if fit.codes is None else {"codes": fit.codes, "classes": fit.classes}),
+        **{f"covariance_{kind}": matrix for kind, matrix in inference.covariances.items()},
+    }
+    with replacing(Path(path)) as scratch, scratch.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def read(path: str | os.PathLike[str], loss: Any, model: Any) -> dict[str, Any]:
+    """The fields of a `Fit`."""
+    given = None if loss is None else as_loss(loss)
+    with Path(path).open("rb") as file, _reported_as_damage(path):
+        with zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+            if sum(member.file_size for member in members) > os.fstat(file.fileno()).st_size:
+                raise ValueError("it is compressed")
+            arrays = {
+                member.filename.removesuffix(".npy"): np.load(
+                    io.BytesIO(archive.read(member)), allow_pickle=False
+                )
+                for member in members
+            }
+        description = json.loads(arrays["description"].tobytes())
+        if description["format"] != FORMAT:
+            raise ValueError("it has another format")
+        version, saved_loss = int(description["version"]), description.get("loss")
+        fields = _fields(description, arrays, given, model) if version <= VERSION else None
+    if fields is None:
+        raise ValueError(
+            f"{path} has format version {version}, newer than the {VERSION} that this jaxreg "
+            "reads; upgrade jaxreg."
+        )
+    if given is not None and saved_loss["built_in"] and _describe(given) != saved_loss:
+        raise ValueError(f"{path} was fitted with losses.{saved_loss['name']}; leave out loss=.")
+    return fields
+
+
+@contextlib.contextmanager
+def _reported_as_damage(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise ValueError(f"{path} is damaged, or is not a jaxreg model file ({error}).") from None
+
+
+def _fields(
+    description: dict[str, Any], arrays: dict[str, np.ndarray], loss: Loss | None, model: Any
+) -> dict[str, Any]:
+    flat, coef, intercept = arrays["flat"], arrays["coef"], arrays["intercept"]
+    params, row_model, statistics = flat.copy(), None, description["statistics"]
+    if description["model"] is not None:
+        params = tree_from_json(description["params"], flat.dtype)
+        function = Pinned(model or _lacking("model", "model"))
+        row_model = RowModel(
+            function, flatten("params", params, flat.dtype)[1], **description["model"]
+        )
+    elif coef.shape != (*intercept.shape, description["features"]):
+        raise ValueError("its arrays do not match")
+    encoding = description["encoding"] and Encoding.from_json(description["encoding"])
+    columns = encoding.names if encoding else description["columns"]
+    inference = Inference(
+        flat,
+        description["obstacle"],
+        description["default_covariance"],
+        description["clusters"],
+        {kind: arrays[f"covariance_{kind}"] for kind in KINDS if f"covariance_{kind}" in arrays},
+        statistics and Statistics(**statistics),
+    )
+    return {
+        **{name: kind(description[name]) for name, kind in _PLAIN_FIELDS.items()},
+        "params": params,
+        "status": Status[description["status"]],
+        "rank": description["rank"],
+        "coef": coef,
+        "intercept": intercept if intercept.ndim else intercept.item(),
+        "extra": tree_from_json(description["extra"], flat.dtype),
+        "loss": _restored(description["loss"]) if loss is None else loss,
+        "model": row_model,
+        "columns": columns and tuple(columns),
+        "encoding": encoding,
+        "codes": arrays.get("codes"),
+        "classes": arrays.get("classes"),
+        "inference": inference,
+    }
+
+
+def _describe(loss: Loss) -> dict[str, Any]:
+    maker = loss if loss.recipe is None else loss.recipe.func
+    if loss.name in losses.BUILT_IN and losses.BUILT_IN[loss.name] is maker:
+        return {
+            "name": loss.name,
+            "built_in": True,
+            "settings": loss.recipe and loss.recipe.keywords,
+        }
+    facts = {"mean": bool(loss.mean), "classify": bool(loss.classify), "classes": loss.classes}
+    return {"name": loss.name, "built_in": False, **facts}
+
+
+def _restored(saved: dict[str, Any]) -> Loss:
+    if saved["built_in"]:
+        found = losses.BUILT_IN[saved["name"]]
+        return as_loss(found if saved["settings"] is None else found(**saved["settings"]))
+    lacking = _lacking("loss", str(saved["name"]))
+    facts = {name: lacking if saved[name] else None for name in ("mean", "classify")}
+    return Loss(lacking, classes=saved["classes"], **facts)  # type: ignore[arg-type]
+
+
+def _lacking(argument: str, name: str) -> Callable[..., Any]:
+    def refuse(*_: Any) -> Any:
+        raise ValueError(
+            f"This needs your own {argument}, which a model file does not hold; pass it again, "
+            f"as in load(path, {argument}={name})."
+        )
+
+    refuse.__name__ = name
+    return refuse

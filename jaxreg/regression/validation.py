@@ -1,0 +1,139 @@
+"""Choosing a penalty by the loss on held-out rows. A fold is a vector of weights."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxreg.losses.facts import RowLoss
+from jaxreg.objectives.problem import Problem
+from jaxreg.regression.fit import Fit, fitted, warned
+from jaxreg.regression.inputs import Inputs
+from jaxreg.regression.leave_one_out import left_out_predictions
+from jaxreg.regression.paths import Penalties, follow, warn_of_failures
+from jaxreg.runtime.checks import require_count
+from jaxreg.solving.request import Request
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Validation:
+    """Each array has an entry for each pair of penalties."""
+
+    l2: np.ndarray
+    l1: np.ndarray
+    #: The mean loss of a held-out row, NaN if a fit failed; and its standard error over the folds.
+    loss: np.ndarray
+    standard_error: np.ndarray
+    #: The fit to all the rows at the best penalties, which are its `l2` and `l1`.
+    fit: Fit
+
+    def plot(self) -> "Figure":
+        """The held-out loss against the penalty."""
+        from jaxreg.regression.plots import validation_figure  # matplotlib is slow to import
+
+        name, values = Penalties(self.l2, self.l1).varied()
+        best = getattr(self.fit, name)
+        return validation_figure(name, values, self.loss, self.standard_error, best)
+
+
+def cross_validate(
+    loss: RowLoss,
+    X: Any,
+    y: Any = None,
+    *,
+    l2: Any = None,
+    l1: Any = 0.0,
+    cv: Any = 5,
+    groups: Any = None,
+    tol: float | None = None,
+    max_steps: int | None = None,
+    **options: Any,
+) -> Validation:
+    """Find the penalties with the lowest held-out loss, and fit all the rows with them.
+
+    Args:
+        l2, l1: numbers, sequences of equal length, or "auto". Given neither, `l2` is "auto".
+        cv: a number of shuffled folds; a scikit-learn splitter; pairs of training and test rows;
+            or "loo", for the exact leave-one-out loss of ridge regression.
+        groups: each row's group, to be kept within one fold.
+        options: describe the data and the model, as for `fit`.
+    """
+    if l2 is None:
+        l2 = "auto" if np.isscalar(l1) and l1 == 0 else 0.0
+    inputs = Inputs.of(loss, X, y, groups=groups, **options)
+    return validated(inputs, l2, l1, cv, Request(tol=tol, max_steps=max_steps))
+
+
+def validated(inputs: Inputs, l2: Any, l1: Any, cv: Any, request: Request) -> Validation:
+    problem = inputs.problem
+    penalties = Penalties.of(problem, l2, l1)
+    if isinstance(cv, str) and cv == "loo":
+        if inputs.groups is not None or penalties.l1.any():
+            raise ValueError("cv='loo' is for ridge regression: it takes no l1 and no groups.")
+        losses, weights = _row_by_row(problem, penalties.l2)
+    else:
+        losses, weights = _fold_by_fold(problem, penalties, _splits(inputs, cv), request)
+    mean = np.average(losses, axis=0, weights=weights)
+    if np.isnan(mean).all():
+        raise ValueError("At every penalty some fold could not be fitted; see the warning.")
+    variance = np.average((losses - mean) ** 2, axis=0, weights=weights) / max(len(losses) - 1, 1)
+    order = penalties.strongest_first()
+    best = order[np.nanargmin(mean[order])]
+    chosen = inputs.varied(l2=penalties.l2[best], l1=penalties.l1[best])
+    return Validation(*penalties, mean, np.sqrt(variance), warned(fitted(chosen, request)))
+
+
+def on_fold(problem: Problem, rows: Any) -> Problem:
+    """The problem with the weights of all other rows set to zero."""
+    counts = np.bincount(np.arange(problem.data.rows)[rows], minlength=problem.data.rows)
+    weights = problem.data.weights
+    return problem.varied(weights=counts if weights is None else counts * weights)
+
+
+def _fold_by_fold(
+    problem: Problem, penalties: Penalties, splits: Iterator[Any], request: Request
+) -> tuple[np.ndarray, np.ndarray]:
+    losses, weights, results = [], [], []
+    for training, test in splits:
+        if problem.data.weights is not None and not problem.data.weights[test].any():
+            continue
+        fold, held_out = (
+            follow(on_fold(problem, training), penalties, request),
+            on_fold(problem, test),
+        )
+        weights.append(held_out.data.weights.sum())
+        losses.append(
+            [held_out.value(r.params) / weights[-1] if r.converged else np.nan for r in fold]
+        )
+        results += fold
+    if not results:
+        raise ValueError("cv gave no folds.")
+    warn_of_failures(results)
+    return np.array(losses), np.array(weights)
+
+
+def _row_by_row(problem: Problem, l2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    data, predictions = problem.data, left_out_predictions(problem, l2)
+    weights = np.ones(data.rows) if data.weights is None else data.weights
+    return problem.loss(predictions, data.y[:, None])[weights > 0], weights[weights > 0]
+
+
+def _splits(inputs: Inputs, cv: Any) -> Iterator[Any]:
+    from sklearn import model_selection  # slow to import
+
+    data, loss, groups = inputs.problem.data, inputs.problem.loss, inputs.groups
+    if isinstance(cv, str):
+        raise ValueError(f"cv must be a number of folds, a splitter or 'loo', not {cv!r}.")
+    if np.isscalar(cv):
+        require_count("cv", cv, least=2)
+        has_classes = loss.classes or (
+            data.y.ndim == 1 and len(np.unique(data.y)) == 2 and not np.any(data.y % 1)
+        )
+        folds = model_selection.StratifiedKFold if has_classes else model_selection.KFold
+        folds = folds if groups is None else model_selection.GroupKFold
+        cv = folds(int(cv), shuffle=True, random_state=0)  # type: ignore[arg-type]
+    return model_selection.check_cv(cv).split(data.X, data.y, groups)
