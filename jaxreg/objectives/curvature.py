@@ -40,11 +40,7 @@ class Curvature(NamedTuple):
     def of_matrix(cls, hessian: jax.Array, pinned: jax.Array | None = None) -> "Curvature":
         """Factorise a Hessian, giving unit curvature to its known null directions `pinned`."""
         size = len(hessian)
-        scale = _usable(jnp.sqrt(jnp.abs(jnp.diagonal(hessian))))
-        matrix = hessian / scale / scale[:, None]
-        if pinned is not None:
-            basis = _scaled_basis(pinned, scale)
-            matrix += basis @ basis.T
+        scale, matrix = scaled(hessian, pinned)
         factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
         root = solve_triangular(factor, jnp.eye(size, dtype=matrix.dtype), lower=True).T
         values = 1 / jnp.sum(root**2, axis=0)
@@ -120,8 +116,8 @@ class Curvature(NamedTuple):
 
     def norm(self, step: jax.Array) -> jax.Array:
         """√|sᵀHs|: the length of a step, in no particular units."""
-        scaled = self._scaled(step)
-        return jnp.sqrt(jnp.abs(scaled @ self.matrix @ scaled))
+        step = self._scaled(step)
+        return jnp.sqrt(jnp.abs(step @ self.matrix @ step))
 
     def negative(self) -> jax.Array:
         """Which directions curve downward."""
@@ -165,6 +161,16 @@ class Curvature(NamedTuple):
 
     def _combine(self, amounts: jax.Array) -> jax.Array:
         return self.uncentred(self.directions @ amounts / self.scale)
+
+
+def scaled(hessian: jax.Array, pinned: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+    """Units that give the Hessian a unit diagonal; and it in those, curved along `pinned`."""
+    scale = _usable(jnp.sqrt(jnp.abs(jnp.diagonal(hessian))))
+    matrix = hessian / scale / scale[:, None]
+    if pinned is None:
+        return scale, matrix
+    basis = _scaled_basis(pinned, scale)
+    return scale, matrix + basis @ basis.T
 
 
 def summation_terms(point: Point, scale: jax.Array, reach: jax.Array | float) -> jax.Array:

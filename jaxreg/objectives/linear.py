@@ -14,14 +14,14 @@ import numpy as np
 from jaxreg.matrices.base import Block
 from jaxreg.objectives.arrangement import Arrangement, Centring
 from jaxreg.objectives.base import Costs, require_hessian_fits
-from jaxreg.objectives.curvature import Curvature
+from jaxreg.objectives.curvature import Curvature, scaled
 from jaxreg.objectives.gram import Gram
 from jaxreg.objectives.krylov import Product
 from jaxreg.objectives.point import Line, Point, Trial
 from jaxreg.objectives.rows import Rows
 from jaxreg.objectives.rowwise import RowObjective
 
-_COARSE_FLOOR = 1e-5
+COARSE_FLOOR = 1e-5
 
 
 class LinearObjective(RowObjective):
@@ -117,6 +117,12 @@ class LinearObjective(RowObjective):
         gram, _ = self._gram(params)
         return self.gradient_from(self.gradient_from(gram).T) + jnp.diag(self.penalty())
 
+    def scaled_hessian(self, params: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """The `scale`, `matrix` and `reach` of `curvature`, with nothing factorised."""
+        gram, totals = self._gram(params)
+        scale, matrix = scaled(gram + jnp.diag(self.penalty()), self.null_space)
+        return scale, matrix, self._column_norms(jnp.abs(jnp.diagonal(gram)), totals) / scale
+
     def curvature(self, params: jax.Array) -> Curvature:
         if self.constant_curvature is not None:
             return self.constant_curvature
@@ -129,7 +135,7 @@ class LinearObjective(RowObjective):
             diagonal = jnp.abs(jnp.diagonal(gram))
             curvature = Curvature.of_matrix(gram + jnp.diag(self.penalty()), self.null_space)
             if self.coarse:
-                curvature = curvature._replace(floor=jnp.maximum(curvature.floor, _COARSE_FLOOR))
+                curvature = curvature._replace(floor=jnp.maximum(curvature.floor, COARSE_FLOOR))
         reach = self._column_norms(diagonal, totals) / curvature.scale
         return curvature._replace(reach=reach, centring=None if self.centred else self.centring)
 

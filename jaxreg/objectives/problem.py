@@ -206,13 +206,16 @@ class Problem:
         common = self.row_loss, matrix, rows, as_floats(self.l2, dtype)
         return ModelObjective(*common, self.model) if self.model else LinearObjective(*common)
 
+    @property
+    def is_worth_sampling(self) -> bool:
+        return self._unusualness is not None
+
     def sample(self, objective: LinearObjective) -> LinearObjective | None:
         """`objective` on a representative sample of the rows, if there are enough to gain by it."""
         size = sample_size(self.data.rows, self.arrangement.columns)
         if size is None or self._unusualness is None:
             return None
-        start = self.default_start()
-        return draw_sample(objective, self.data, start, self._unusualness, size)
+        return draw_sample(objective, self.data, self.default_start(), self._unusualness, size)
 
     def varied(self, *, weights: Any = None, **penalties: float) -> Self:
         """The problem with other weights, `l2` or `l1`. It shares this one's X."""
@@ -242,8 +245,10 @@ class Problem:
         self._storage = Storage(data, self.intercept, self.row_loss)
         self._rows: dict[tuple[np.dtype, int | None], Rows] = {}
         self._unusualness = None
-        is_large = not is_sparse(X) and self._storage.padded_rows() is None
-        if is_large and not self.model and not under_transformation():
+        iterative = not (
+            self.model or self.loss.quadratic or is_sparse(X) or under_transformation()
+        )
+        if iterative and sample_size(data.rows, self.arrangement.columns):
             matrix = self._storage.matrix(working_dtype(self.dtype), None, centre=True)
             self._unusualness = unusualness(X, matrix)
         if self._unusualness is None or not np.isfinite(self._unusualness.sum()):

@@ -23,8 +23,10 @@ def bootstrap_params(
     generator, data = np.random.default_rng(seed), problem.data
     weights = np.ones(data.rows) if data.weights is None else data.weights.astype(float)
 
+    start = None if problem.loss.quadratic and not problem.model else params
+
     def refit(weights: np.ndarray) -> tuple[np.ndarray, Any]:
-        task = Task.of(problem.varied(weights=weights), params, (), bounds, pad=True)
+        task = Task.of(problem.varied(weights=weights), start, (), bounds, pad=True)
         result, rank = solve(task, Request(), with_rank=True)
         return problem.vector("params", result.params), (result.converged, rank)
 

@@ -35,9 +35,7 @@ def left_out_predictions(problem: Problem, l2: np.ndarray) -> np.ndarray:
             "give cv a number of folds."
         )
     with full_precision():
-        slopes, curvatures = (
-            np.array(a, float)[: data.rows, 0] for a in row_terms(problem.objective(pad=True))[:2]
-        )
+        slopes, curvatures = (part[:, 0] for part in row_terms(problem)[:2])
     lowest = -slopes / curvatures  # the z that each row would choose
     weights = curvatures if data.weights is None else curvatures * data.weights
     counted = slice(None) if weights.all() else weights > 0

@@ -12,6 +12,7 @@ from jaxreg.regression.inputs import Inputs
 from jaxreg.runtime.checks import real_array, require_number
 from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.precision import full_precision
+from jaxreg.solving.least_squares import LeastSquares, suits_least_squares
 from jaxreg.solving.minimize import solve
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import ConvergenceWarning, Result
@@ -96,11 +97,18 @@ def follow(problem: Problem, penalties: Penalties, request: Request) -> list[Res
     """A result, with flat parameters, for each pair of penalties."""
     results, start = {}, None
     with full_precision():
+        direct = suits_least_squares(
+            problem.varied(l1=penalties.l1.max()), request
+        ) and not is_wide(problem)
+        moments = LeastSquares(problem) if direct else None
         for index in penalties.strongest_first():
-            penalised = problem.varied(l2=penalties.l2[index], l1=penalties.l1[index])
-            if is_wide(problem) and penalised.l1 == 0:
+            l2, l1 = penalties.l2[index], penalties.l1[index]
+            if is_wide(problem) and l1 == 0:
                 start = None  # solving among the rows gains more than a start does
-            result = solve(Task.of(penalised, start, (), None, pad=True), request)[0]
+            result = moments and moments.solve(l2, l1, start, refine=False)
+            if result is None:
+                task = Task.of(problem.varied(l2=l2, l1=l1), start, (), None, pad=True)
+                result = solve(task, request)[0]
             results[index] = dataclasses.replace(result, params=problem.vector("p", result.params))
             start = results[index].params if result.converged else None
     return [results[index] for index in range(len(results))]

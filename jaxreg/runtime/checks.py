@@ -36,7 +36,14 @@ def real_array(name: str, value: Any) -> Any:
 
 
 def require_finite(name: str, array: Any, columns: tuple[Any, ...] | None = None) -> None:
-    if is_traced(array) or (finite := np.isfinite(array.data if is_sparse(array) else array)).all():
+    if is_traced(array) or array.dtype.kind != "f":
+        return
+    values = array.data if is_sparse(array) else array
+    with np.errstate(all="ignore"):  # a sum shows NaN and infinity, with no mask as large as X
+        summed = (
+            values @ np.ones(values.shape[1], values.dtype) if values.ndim == 2 else values.sum()
+        )
+    if np.isfinite(summed).all() or (finite := np.isfinite(values)).all():
         return
     if is_sparse(array):
         index = tuple(axis[np.argmin(finite)] for axis in array.tocoo().coords)

@@ -97,7 +97,7 @@ def _by_curvature(
     past = jnp.minimum(progress.extent, 1)
     singular_zero = jnp.any(curvature.weak()) & (jnp.abs(point.params) <= 10 * tol * past)
     floor = jnp.where(singular_zero, jnp.maximum(past, resolution), resolution)
-    excess = _excess(objective, progress, step, curvature.scale, floor, tol)
+    excess = step_excess(objective, point, step, curvature.scale, floor, tol, progress)
     endless = curvature.slopes_without_curving(point) & ~jnp.all(singular_zero)
     if objective.has_curved_valleys:
         endless |= lost_in_a_valley(progress, curvature)
@@ -135,7 +135,7 @@ def _by_products(objective: Objective, progress: Progress, tol: jax.Array) -> Ve
     solved = jnp.linalg.norm(newton.residual) <= tolerance
     step = newton.step / scale
     resolution = NEGLIGIBLE * objective.statistical_error(point, scale, reach)
-    excess = _excess(objective, progress, step, scale, resolution, tol)
+    excess = step_excess(objective, point, step, scale, resolution, tol, progress)
     excess = jnp.where(solved, excess, jnp.maximum(excess, 100))
 
     downward, searched = downward_direction(scaled_product, params, excess <= 1)
@@ -153,26 +153,28 @@ def _by_products(objective: Objective, progress: Progress, tol: jax.Array) -> Ve
     )
 
 
-def _excess(
+def step_excess(
     objective: Objective,
-    progress: Progress,
+    point: Point,
     step: jax.Array,
     scale: jax.Array,
     resolution: jax.Array,
     tol: jax.Array,
+    progress: Progress | None = None,
 ) -> jax.Array:
-    point = progress.point
+    """How many times too large a Newton step is. Without the run's `progress`, this is stricter."""
     params, change = objective.users_params(point.params), objective.users_params(step)
-    # A parameter that is heading for zero has no digits to get right. Judge it by its past size.
-    past = jnp.minimum(progress.extent, 1)
-    vanishing = jnp.abs(params + change) <= tol**2 * past
-    size = jnp.maximum(jnp.maximum(jnp.abs(params), resolution), jnp.where(vanishing, past, 0))
+    size, value = jnp.maximum(jnp.abs(params), resolution), jnp.abs(point.value)
+    if progress is not None:
+        # What is heading for zero has no digits to get right. Judge it by its past size.
+        past = jnp.minimum(progress.extent, 1)
+        size = jnp.maximum(size, jnp.where(jnp.abs(params + change) <= tol**2 * past, past, 0))
+        value += tol * jnp.abs(progress.first.value - point.value)
     in_params = jnp.max(jnp.where(change == 0, 0, jnp.abs(change) / (tol * size)))
 
     # A parameter with a large offset, such as a date, can have many digits right and still be off.
     gain = 0.5 * jnp.abs(point.grad @ step)
-    allowed = tol * (jnp.abs(point.value) + tol * jnp.abs(progress.first.value - point.value))
-    in_value = jnp.where(_is_rounding(point, step, scale), 0, jnp.sqrt(gain / allowed))
+    in_value = jnp.where(_is_rounding(point, step, scale), 0, jnp.sqrt(gain / (tol * value)))
     excess = jnp.maximum(in_params, in_value)
     return jnp.where(point.is_finite() & jnp.isfinite(gain + excess), excess, jnp.inf)
 

@@ -6,6 +6,7 @@ Newton takes over, so the shortcuts can change the speed but never the answer.
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,13 @@ from jaxreg.optimizers.bracketing import Exact, Wolfe
 from jaxreg.optimizers.lbfgs import PreconditionedLBFGS
 from jaxreg.optimizers.newton import Newton
 from jaxreg.runtime.checks import is_sparse
+from jaxreg.runtime.compiling import compiled
 from jaxreg.solving.convergence import NEGLIGIBLE
 from jaxreg.solving.driver import Run, chain
 from jaxreg.solving.progress import Limits
+from jaxreg.solving.quick import quick_newton
 from jaxreg.solving.rank import Design, curvature_at, examine, is_clearly_regular
-from jaxreg.solving.refinement import refined
+from jaxreg.solving.refinement import refined, row_terms
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import Result, Status
 from jaxreg.solving.separation import diagnose
@@ -37,6 +40,8 @@ _SAMPLE_ROUNDS = 6
 _SAMPLE_STEPS = 4
 _SAMPLE_TOL = 0.01
 _QUICK_STEPS = 40
+
+_solve = compiled(Curvature.solve)
 
 
 def suits_dense_hessian(problem: Problem) -> bool:
@@ -53,7 +58,7 @@ class LinearSolver:
     def __init__(self, task: Task, request: Request) -> None:
         assert task.problem is not None
         assert isinstance(task.smooth, LinearObjective)
-        self.task, self.problem, self.history = task, task.problem, request.history
+        self.task, self.problem, self.request = task, task.problem, request
         self.limits = request.limits(task, Newton())
         self.design = Design()
         self.objective = self.design.pinning(task.smooth)
@@ -62,6 +67,10 @@ class LinearSolver:
 
     def solve(self) -> tuple[Result, int]:
         """The result, and the rank of X."""
+        if self._is_small() and self.request.is_plain and not self.problem.loss.quadratic:
+            quick = quick_newton(self.objective, self.params, self.limits)
+            if quick is not None:
+                return quick, self.objective.arrangement.features
         if self.problem.loss.quadratic:
             self._solve_directly()
         else:
@@ -71,7 +80,13 @@ class LinearSolver:
         rank = self.design.rank(arrangement.features)
         if not self.result.converged:
             return self.result, rank
-        params = refined(self.objective, self.problem.data, self.result.params)
+        params, curvature = self.result.params, self.objective.constant_curvature
+        if curvature is not None and not arrangement.extras:
+            terms, weakest = row_terms(self.problem), np.asarray(curvature.values).min()
+            newton_step = functools.partial(_solve, curvature)
+            params = refined(
+                self.problem, terms, self.objective.centring, newton_step, weakest, params
+            )
         if self.design.null_space is not None:
             centred = self.objective.centring.centred_params(params)
             params = self.objective.users_params(self.design.smallest(arrangement, centred))
@@ -93,12 +108,11 @@ class LinearSolver:
             self._run(self._compiled(Newton(Wolfe())))
 
     def _solve_iteratively(self) -> None:
-        sample = self.problem.sample(self.objective)
-        if sample is None and self.objective.matrix.rows * self.problem.size**2 <= _CHEAP_HESSIAN:
+        if self._is_small():
             run = self._run(self._compiled(Newton(Wolfe())), steps=_QUICK_STEPS)
             self._adapt_to_design(None, run.verdict and run.verdict.curvature)
         else:
-            run = self._run_quasi_newton(sample)
+            run = self._run_quasi_newton(self.problem.sample(self.objective))
         # XᵀRX cannot vouch for directions that it cannot resolve.
         settled = self._is_settled() and not self.objective.precise
         if self._ran_away(run) or settled or (self._steps_left() == 0 and not self._is_settled()):
@@ -114,7 +128,7 @@ class LinearSolver:
         if sample is not None and len(self.params) >= _COARSE_SIZE:
             sample = sample.replace(coarse=True)
         curvature, resolution = curvature_at(sample or self.objective, self.params), None
-        if not is_clearly_regular(curvature, self.objective):
+        if not is_clearly_regular(curvature.matrix, curvature.scale, sample or self.objective):
             sample = sample and sample.replace(coarse=False)
             self._adapt_to_design(sample, None)
             sample = sample and sample.replace(null_space=self.objective.null_space)
@@ -155,6 +169,10 @@ class LinearSolver:
         self.objective = self.objective.replace(precise=precise)
         return precise
 
+    def _is_small(self) -> bool:
+        rows = self.objective.matrix.rows
+        return rows * self.problem.size**2 <= _CHEAP_HESSIAN and not self.problem.is_worth_sampling
+
     def _weak(self) -> float:
         return 10 * weak_curvature(self.params)
 
@@ -169,7 +187,7 @@ class LinearSolver:
             optimizer,
             self.params,
             limits,
-            history=self.history,
+            history=self.request.history,
             check_first=check_first,
             dense=True,
             **options,

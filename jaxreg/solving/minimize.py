@@ -9,6 +9,7 @@ from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.runtime.precision import full_precision, to_host, under_transformation
 from jaxreg.solving.defaults import default_optimizers, first_success
+from jaxreg.solving.least_squares import LeastSquares, suits_least_squares
 from jaxreg.solving.linear import LinearSolver, suits_dense_hessian
 from jaxreg.solving.progress import Stop
 from jaxreg.solving.rank import examine
@@ -96,6 +97,8 @@ def _solve_linear(task: Task, request: Request, with_rank: bool) -> tuple[Result
     dense, wide, rank = suits_dense_hessian(problem), is_wide(problem), None
     if smooth_default and wide and not task.start_is_given:
         return _solve_wide(problem, request)
+    if dense and not wide and (direct := _by_least_squares(task, request, with_rank)):
+        return direct, problem.arrangement.features if with_rank else None
     if smooth_default and dense:
         result, rank = LinearSolver(task.centred(), request).solve()
     elif suits_working_set(task, request):
@@ -113,8 +116,21 @@ def _solve_linear(task: Task, request: Request, with_rank: bool) -> tuple[Result
     return result, rank
 
 
+def _by_least_squares(task: Task, request: Request, full_rank: bool = False) -> Result | None:
+    problem = task.problem
+    assert problem is not None
+    if task.bounded or not suits_least_squares(problem, request):
+        return None
+    if task.start_is_given and problem.l1 == 0:
+        return None  # the start may be the minimum, which takes no step
+    moments = LeastSquares(problem)
+    if full_rank and (problem.l1 or problem.l2) and not moments.has_full_rank():
+        return None
+    return moments.solve(problem.l2, problem.l1, task.start if task.start_is_given else None)
+
+
 def _by_default_methods(task: Task, request: Request) -> Result:
-    return first_success(task.centred(), request, diagnose)
+    return _by_least_squares(task, request) or first_success(task.centred(), request, diagnose)
 
 
 def _solve_wide(problem: Problem, request: Request) -> tuple[Result, int | None]:

@@ -1,6 +1,6 @@
 """The rank of X, and the smallest of the solutions when it is deficient."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,14 @@ from jaxreg import losses
 from jaxreg.matrices.base import Block
 from jaxreg.objectives.arrangement import Arrangement
 from jaxreg.objectives.curvature import Curvature, weak_curvature
-from jaxreg.objectives.linear import LinearObjective
+from jaxreg.objectives.linear import COARSE_FLOOR, LinearObjective
 from jaxreg.objectives.rows import RowFunction, Rows
 from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.pinning import Pinned
 from jaxreg.solving.shifts import for_outputs, shift_directions
 
 curvature_at = compiled(LinearObjective.curvature)
+_scaled_hessian = compiled(LinearObjective.scaled_hessian)
 
 
 class Design(NamedTuple):
@@ -61,12 +62,13 @@ def examine(
     objective: LinearObjective, sample: LinearObjective | None, curvature: Curvature | None
 ) -> Design:
     """Find the null space, as cheaply as a curvature already at hand and a sample allow."""
-    if curvature is not None and is_clearly_regular(curvature, objective):
+    if curvature is not None and is_clearly_regular(curvature.matrix, curvature.scale, objective):
         return Design()
     for rows in (objective,) if sample is None else (sample, objective):
         plain = _least_squares_on(rows)
         origin = np.zeros(plain.matrix.columns, plain.l2.dtype)
-        if is_clearly_regular(curvature_at(plain, origin), plain):
+        scale, matrix, _ = _scaled_hessian(plain, origin)
+        if is_clearly_regular(matrix, scale, plain):
             return Design()
         design, bounds = _by_singular_values(
             curvature_at(plain.replace(precise=True), origin), plain
@@ -79,10 +81,10 @@ def examine(
     return design
 
 
-def is_clearly_regular(curvature: Curvature, objective: LinearObjective) -> bool:
+def is_clearly_regular(matrix: Any, scale: Any, objective: LinearObjective) -> bool:
     """Whether the scaled XᵀRX, without the penalty, has no eigenvalue near zero."""
-    matrix, scale = np.array(curvature.matrix), np.asarray(curvature.scale)
-    shift = np.full_like(scale, 10 * max(weak_curvature(scale), float(curvature.floor)))
+    matrix, scale = np.array(matrix), np.asarray(scale)
+    shift = np.full_like(scale, 10 * max(weak_curvature(scale), objective.coarse * COARSE_FLOOR))
     shift += objective.l2 * objective.penalised() / scale**2
     if objective.ignores_shifts and objective.l2 > 0:  # these are singular whatever X is
         harmless = shift_directions(objective.arrangement, penalised=False) * scale[:, None]

@@ -4,43 +4,67 @@ Newton steps with one factorisation converge to where the computed gradient vani
 is as exact as the gradient, which here is summed in doubled precision.
 """
 
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.objectives.curvature import Curvature
-from jaxreg.objectives.data import Data
-from jaxreg.objectives.linear import LinearObjective
+from jaxreg.objectives.arrangement import Centring
+from jaxreg.objectives.problem import Problem
+from jaxreg.objectives.rows import RowFunction
 from jaxreg.runtime.checks import is_sparse
 from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.doubled import Doubled, Sliced, power_above
+from jaxreg.runtime.padding import padded, rounded_size
 
-# Below this size refining costs less than a call to JAX. Above it, four digits must be at risk.
-_FREE_ENTRIES = 2**13
+# Below this size refining is nearly free. Above it, four digits must be at risk.
+_FREE_ENTRIES = 2**11
 _RISKY_CURVATURE = 1e-4
 _BLOCK_ENTRIES = 2**16
 _MOST_BLOCK_ROWS = 2048
 _ROUNDS = 4
 _SETTLED = 1e-12
 
-_solve = compiled(Curvature.solve)
+
+class RowTerms(NamedTuple):
+    """A quadratic loss in full, with a row for each of X's and a column for each output."""
+
+    slopes_at_zero: np.ndarray
+    curvatures: np.ndarray
+    #: One column: the loss at its minimum.
+    least: np.ndarray
+    #: Whether some output's slope depends on another output.
+    coupled: np.ndarray
 
 
-def refined(objective: LinearObjective, data: Data, params: np.ndarray) -> np.ndarray:
-    """The user's `params`, made more exact if the conditioning calls for it."""
-    curvature, arrangement = objective.constant_curvature, objective.arrangement
-    if curvature is None or params.dtype != np.float64 or arrangement.extras:
-        return params
-    small = data.rows * arrangement.size <= _FREE_ENTRIES
-    if not small and np.asarray(curvature.values).min() > _RISKY_CURVATURE:
-        return params
-    slopes, curvatures, coupled = map(np.asarray, row_terms(objective))
-    if coupled:
+def row_terms(problem: Problem) -> RowTerms:
+    y = problem.data.y.astype(float)
+    terms = _row_terms(problem.row_loss, padded(y, max(rounded_size(len(y)), 1024), y[0]))
+    return RowTerms(*(np.asarray(part)[: len(y)] for part in terms))
+
+
+def refined(
+    problem: Problem,
+    terms: RowTerms,
+    centring: Centring,
+    newton_step: Callable[[np.ndarray], Any],
+    weakest: float,
+    params: np.ndarray,
+) -> np.ndarray:
+    """The user's `params`, made more exact if the `weakest` scaled curvature calls for it.
+
+    `newton_step` applies the inverse Hessian, for the intercepts after `centring`.
+    """
+    wanted = problem.data.rows * problem.size <= _FREE_ENTRIES or weakest < _RISKY_CURVATURE
+    if not wanted or params.dtype != np.float64 or terms.coupled.any():
         return params
     with np.errstate(all="ignore"):
         for _ in range(_ROUNDS):
-            grad = _centred_gradient(objective, data, params, slopes, curvatures)
-            step = objective.centring.users_params(np.asarray(_solve(curvature, grad)))
+            grad = _centred_gradient(problem, terms, centring.centre, params)
+            step = centring.users_params(np.asarray(newton_step(grad)))
             if not np.isfinite(step).all():  # the slices overflow before the data does
                 break
             params = params - step
@@ -49,34 +73,23 @@ def refined(objective: LinearObjective, data: Data, params: np.ndarray) -> np.nd
     return params
 
 
-@compiled
-def row_terms(objective: LinearObjective) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Each row's slopes at z = 0, its curvatures, and whether any output affects another's."""
-    loss, targets = objective.loss, objective.rows.targets
+@functools.partial(compiled, static=("loss",))
+def _row_terms(loss: RowFunction, targets: jax.Array) -> list[jax.Array]:
     origin = loss.predictors(jnp.zeros((len(targets), loss.width)), jnp.zeros(0))
-
-    def along(change: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return jax.jvp(
-            lambda z: loss.losses_and_slopes(z, targets)[1], (origin,), (origin + change,)
-        )
-
-    slopes, curvatures = along(jnp.ones(()))
-    uneven = 2.0 ** jnp.arange(loss.width)
-    coupled = jnp.any(along(uneven)[1] != curvatures * uneven)
-    return slopes.reshape(len(targets), -1), curvatures.reshape(len(targets), -1), coupled
+    slopes, bend = jax.linearize(lambda z: loss.losses_and_slopes(z, targets)[1], origin)
+    curvatures, uneven = bend(origin + 1), 2.0 ** jnp.arange(loss.width)
+    least = jax.vmap(loss)(-slopes / curvatures, targets)
+    terms = slopes, curvatures, least, bend(origin + uneven) != curvatures * uneven
+    return [term.reshape(len(targets), -1) for term in terms]
 
 
 def _centred_gradient(
-    objective: LinearObjective,
-    data: Data,
-    params: np.ndarray,
-    slopes: np.ndarray,
-    curvatures: np.ndarray,
+    problem: Problem, terms: RowTerms, centre: np.ndarray, params: np.ndarray
 ) -> np.ndarray:
-    arrangement = objective.arrangement
+    arrangement, data = problem.arrangement, problem.data
     columns = arrangement.table(params).T
     penalised = np.arange(arrangement.columns)[:, None] < arrangement.features
-    total = Doubled(columns).times(objective.l2 * penalised)
+    total = Doubled(columns).times(float(problem.l2) * penalised)
     counted = np.arange(data.rows) if data.weights is None else np.flatnonzero(data.weights)
     length = int(np.clip(_BLOCK_ENTRIES // arrangement.columns, 64, _MOST_BLOCK_ROWS))
     for start in range(0, len(counted), length):
@@ -89,12 +102,12 @@ def _centred_gradient(
         z = sliced.times(Doubled(columns * units))
         if part.offset is not None:
             z = z.plus(Doubled(part.offset.reshape(len(picks), -1).astype(float)))
-        residuals = z.times(curvatures[picks]).plus(Doubled(slopes[picks]))
+        residuals = z.times(terms.curvatures[picks]).plus(Doubled(terms.slopes_at_zero[picks]))
         if part.weights is not None:
             residuals = residuals.times(part.weights[:, None].astype(float))
         normalised = Doubled(residuals.high).plus(Doubled(residuals.low))
         total = total.plus(sliced.transposed().times(normalised).times(units))
     if arrangement.intercept:
-        centre = np.append(objective.matrix.centre, 0)[:, None]
+        centre = np.append(centre, 0)[:, None]
         total = total.plus(Doubled(total.high[-1], total.low[-1]).times(-centre))
     return arrangement.joined(total.rounded().T, np.zeros(0))

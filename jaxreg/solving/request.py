@@ -34,6 +34,11 @@ class Request:
         if self.max_steps is not None:
             require_count("max_steps", self.max_steps)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether only the answer is wanted, so that any way to it will do."""
+        return self.optimizer is None and self.stop is None and not self.history
+
     def after(self, result: Result | None) -> "Request":
         """The request with what `result` has left of the budget."""
         if result is None or self.max_steps is None:

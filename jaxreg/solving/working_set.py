@@ -23,9 +23,8 @@ _ROUNDS_AT_ONE_SIZE = 4
 
 
 def suits_working_set(task: Task, request: Request) -> bool:
-    plain = request.optimizer is None and request.stop is None and not request.history
     sparse_answer = task.nonsmooth is not None and not task.bounded
-    return plain and sparse_answer and len(task.start) > _LEAST_SIZE
+    return request.is_plain and sparse_answer and len(task.start) > _LEAST_SIZE
 
 
 def by_working_set(

@@ -1,0 +1,176 @@
+"""A quadratic loss on well-conditioned columns, from one pass of BLAS over X.
+
+XᵀX holds all that such a problem is, for any penalty, and NumPy forms it in half of XLA's time with
+nothing to compile. Whatever it cannot resolve is left to the general method.
+"""
+
+import functools
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
+
+from jaxreg.matrices.dense import typical_row
+from jaxreg.objectives.arrangement import Centring
+from jaxreg.objectives.problem import Problem
+from jaxreg.runtime.checks import is_sparse
+from jaxreg.solving.active_set import minimise_with_l1
+from jaxreg.solving.refinement import refined, row_terms
+from jaxreg.solving.request import Request
+from jaxreg.solving.result import Result, Status
+
+_BLOCK_ENTRIES = 2**18
+_MOST_COLUMNS = 4096
+# At this reciprocal condition number, the solution keeps eight digits even before it is refined.
+_LEAST_RCOND = 1e-8
+# Below this share of the total, the sum of squares left over has cancelled and is taken from X.
+_LEAST_UNEXPLAINED = 1e-4
+
+
+def suits_least_squares(problem: Problem, request: Request) -> bool:
+    simple = problem.loss.quadratic and problem.row_loss.is_scalar and problem.model is None
+    in_numpy = problem.dtype in (None, np.float64) and jax.default_backend() == "cpu"
+    strict = problem.l1 > 0 and request.tol is not None and request.tol < _LEAST_RCOND
+    fits = problem.size <= _MOST_COLUMNS and request.max_steps != 0
+    return simple and in_numpy and fits and request.is_plain and not strict
+
+
+class LeastSquares:
+    """Σ weights·(z − targets)²/2 + `least`, through the moments of [X − centre, 1, targets]."""
+
+    def __init__(self, problem: Problem) -> None:
+        began, data = time.perf_counter(), problem.data
+        self.problem, self.terms = problem, row_terms(problem)
+        slopes, curvatures, least = (part[:, 0] for part in self.terms[:3])
+        counts = 1 if data.weights is None else data.weights
+        with np.errstate(all="ignore"):
+            self.weights, self.least = curvatures * counts, np.sum(least * counts)
+            self.targets = -slopes / curvatures - (0 if data.offset is None else data.offset)
+            self.centre, self.level = self._origin()
+            moments = self._moments()
+            #: The weighted means of the centred columns and target; zero with no intercept.
+            self.total = moments[-2, -2]
+            self.means = problem.intercept * np.delete(moments[-2], -2) / self.total
+            moments = np.delete(np.delete(moments, -2, 0), -2, 1)
+            self.moments = moments - self.total * np.outer(self.means, self.means)
+        # Subtracting the means must not have cancelled a column's digits.
+        kept = np.diagonal(self.moments)[:-1] >= _LEAST_UNEXPLAINED * np.diagonal(moments)[:-1]
+        self.usable = bool(np.isfinite(self.moments).all() and kept.all() and curvatures.min() > 0)
+        self._seconds = time.perf_counter() - began
+
+    def has_full_rank(self) -> bool:
+        return self.usable and _factorised(self._scaled(0)[0]) is not None
+
+    def solve(self, l2: float, l1: float, start: Any = None, refine: bool = True) -> Result | None:
+        """The minimum, or None if the moments cannot vouch for it."""
+        if not self.usable:
+            return None
+        began, features = time.perf_counter(), len(self.centre)
+        matrix, scale = self._scaled(l2)
+        pull, coef = self.moments[-1, :-1] / scale, np.zeros(features)
+        if l1 > 0:
+            coef = minimise_with_l1(
+                matrix, pull, l1 / scale, coef if start is None else start[:features] * scale
+            )
+            if coef is None:
+                return None
+        free = np.flatnonzero(coef) if l1 > 0 else np.arange(features)
+        if (factorised := _factorised(matrix[free][:, free] if l1 > 0 else matrix)) is None:
+            return None
+        factor, rcond = factorised
+        if len(free):
+            coef[free] = dpotrs(factor, (pull - l1 * np.sign(coef) / scale)[free])[0]
+        coef /= scale
+        intercept = self.level + self.means[-1] - (self.centre + self.means[:-1]) @ coef
+        params = np.append(coef, intercept) if self.problem.intercept else coef
+        if refine and l1 == 0 and features:
+            centring = Centring(self.problem.arrangement, self.centre)
+            newton_step = functools.partial(self._newton_step, factor, scale)
+            params = refined(
+                self.problem.varied(l2=l2), self.terms, centring, newton_step, rcond, params
+            )
+        value = (
+            self._squares(params[:features]) / 2
+            + self.least
+            + coef @ (l2 / 2 * coef + l1 * np.sign(coef))
+        )
+        costs = {"steps": 1, "passes": 1.0, "check_passes": 0.0, "check_seconds": 0.0}
+        seconds = self._seconds + time.perf_counter() - began
+        return Result(
+            params=params,
+            value=float(value),
+            status=Status.CONVERGED,
+            message="Converged.",
+            seconds=seconds,
+            **costs,
+        )
+
+    def _origin(self) -> tuple[np.ndarray, float]:
+        X, weights = self.problem.data.X, self.problem.data.weights
+        if not self.problem.intercept:
+            return np.zeros(X.shape[1]), 0.0
+        centre = np.zeros(X.shape[1]) if is_sparse(X) else typical_row(X, weights).astype(float)
+        return centre, typical_row(self.targets, weights)
+
+    def _moments(self) -> np.ndarray:
+        X, roots = self.problem.data.X, np.sqrt(self.weights)[:, None]
+        if is_sparse(X):
+            import scipy.sparse  # slow to import, but already loaded if X is sparse
+
+            last = np.column_stack([np.ones(len(roots)), self.targets - self.level])
+            rows = scipy.sparse.hstack([X, last], "csr").multiply(roots).tocsr()
+            return (rows.T @ rows).toarray()
+        unweighted, total = np.all(roots == 1), np.zeros((X.shape[1] + 2,) * 2)
+        for rows, block in self._blocks():
+            if not unweighted:
+                block *= roots[rows]
+            total += block.T @ block
+        return total
+
+    def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        X = self.problem.data.X
+        length = max(_BLOCK_ENTRIES // (X.shape[1] + 2), 2 * X.shape[1])
+        buffer = np.empty((min(length, len(X)), X.shape[1] + 2), order="F" if X.flags.fnc else "C")
+        for start in range(0, len(X), length):
+            rows, block = slice(start, start + length), buffer[: len(X) - start]
+            np.subtract(X[rows], self.centre, out=block[:, :-2])
+            block[:, -2], block[:, -1] = 1, self.targets[rows] - self.level
+            yield rows, block
+
+    def _scaled(self, l2: float) -> tuple[np.ndarray, np.ndarray]:
+        matrix = self.moments[:-1, :-1].copy()
+        matrix.flat[:: len(matrix) + 1] += l2
+        scale = np.sqrt(np.diagonal(matrix))
+        scale = np.where(scale > 0, scale, 1)
+        matrix /= scale
+        matrix /= scale[:, None]
+        return matrix, scale
+
+    def _newton_step(self, factor: np.ndarray, scale: np.ndarray, grad: np.ndarray) -> np.ndarray:
+        """H⁻¹·grad, for the intercept at `centre`."""
+        means, level = self.means[:-1], grad[len(scale) :]
+        step = dpotrs(factor, (grad[: len(scale)] - means * level.sum()) / scale)[0] / scale
+        return np.append(step, level / self.total - means @ step)
+
+    def _squares(self, coef: np.ndarray) -> float:
+        combination, X = np.append(coef, -1), self.problem.data.X
+        squares = combination @ self.moments @ combination
+        if squares > _LEAST_UNEXPLAINED * np.diagonal(self.moments) @ combination**2:
+            return squares
+        with_level = np.insert(combination, -1, -self.means @ combination)
+        if is_sparse(X):
+            return self.weights @ (X @ coef + with_level[-2] + self.level - self.targets) ** 2
+        return sum(self.weights[rows] @ (block @ with_level) ** 2 for rows, block in self._blocks())
+
+
+def _factorised(matrix: np.ndarray) -> tuple[np.ndarray, float] | None:
+    """The Cholesky factor and the reciprocal condition number, unless that is too small."""
+    if not len(matrix):
+        return matrix, 1.0
+    factor, failed = dpotrf(matrix.T)
+    # Against a norm of 1, the estimate is a lower bound on the smallest eigenvalue.
+    rcond = 0 if failed else dpocon(factor, 1.0)[0]
+    return (factor, rcond) if rcond > _LEAST_RCOND else None
