@@ -65,12 +65,12 @@ class LinearSolver:
         self.params = task.start
         self.result: Result | None = None
 
-    def solve(self) -> tuple[Result, int]:
-        """The result, and the rank of X."""
+    def solve(self, with_rank: bool) -> tuple[Result, int | None]:
+        """The result, and the rank of X if it is wanted or comes free."""
         if self._is_small() and self.request.is_plain and not self.problem.loss.quadratic:
-            quick = quick_newton(self.objective, self.params, self.limits)
+            quick = quick_newton(self.objective, self.params, self.limits, with_rank)
             if quick is not None:
-                return quick, self.objective.arrangement.features
+                return quick, self.objective.arrangement.features if with_rank else None
         if self.problem.loss.quadratic:
             self._solve_directly()
         else:

@@ -100,7 +100,7 @@ def _solve_linear(task: Task, request: Request, with_rank: bool) -> tuple[Result
     if dense and not wide and (direct := _by_least_squares(task, request, with_rank)):
         return direct, problem.arrangement.features if with_rank else None
     if smooth_default and dense:
-        result, rank = LinearSolver(task.centred(), request).solve()
+        result, rank = LinearSolver(task.centred(), request).solve(with_rank)
     elif suits_working_set(task, request):
         result = by_working_set(problem, task.start, request, _by_default_methods)
     elif request.optimizer is None:

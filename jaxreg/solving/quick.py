@@ -42,11 +42,14 @@ class Attempt(NamedTuple):
     passed: jax.Array
 
 
-def quick_newton(objective: LinearObjective, start: Any, limits: Limits) -> Result | None:
-    """A converged result on columns of full rank, or None."""
+def quick_newton(
+    objective: LinearObjective, start: Any, limits: Limits, full_rank: bool
+) -> Result | None:
+    """A converged result, or None. With `full_rank`, X must also show that it has that."""
     began = time.perf_counter()
     found, tries = jax.device_get(_newton(objective, start, limits.ready_to_compile(start.dtype)))
-    if not (found.passed and is_clearly_regular(found.matrix, found.scale, objective)):
+    judged = objective if full_rank else objective.replace(l2=0)  # the penalty may then help
+    if not (found.passed and is_clearly_regular(found.matrix, found.scale, judged)):
         return None
     return Result(
         params=objective.users_params(np.array(found.params)),
