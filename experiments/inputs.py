@@ -1,8 +1,9 @@
-"""Generated logistic regressions for the benchmarks. Needs NumPy and SciPy alone."""
+"""Generated regressions for the benchmarks. Needs NumPy and SciPy alone."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 from scipy.special import expit
 
 
@@ -14,7 +15,8 @@ class Input(NamedTuple):
     def __str__(self) -> str:
         return f"{self.kind} {self.rows:,}×{self.columns:,}"
 
-    def generate(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def predictor(self, seed: int) -> tuple[np.ndarray, np.ndarray, np.random.Generator]:
+        """X; a linear function of it with a spread of 2; and the generator, to go on with."""
         rng = np.random.default_rng(seed)
         X = rng.standard_normal((self.rows, self.columns))
         if self.kind != "independent":
@@ -29,7 +31,11 @@ class Input(NamedTuple):
         if self.kind == "rare columns":
             coef[: self.columns // 5] *= 10
         z = X @ coef
-        z *= 2 / z.std()
+        return X, z * (2 / z.std()), rng
+
+    def generate(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """X and labels for logistic regression."""
+        X, z, rng = self.predictor(seed)
         if self.kind == "1% class":
             z -= 6.3
         y = (rng.random(self.rows) < expit(z)).astype(float)
@@ -40,6 +46,16 @@ class Input(NamedTuple):
             order = np.lexsort((z, y))
             X, y = X[order], y[order]
         return (np.asfortranarray(X) if self.kind == "column-major" else X), y
+
+
+def sparse_words(rows: int, columns: int, per_row: int, seed: int) -> tuple[Any, np.ndarray]:
+    """Like counts of words in texts, of which a few are common and most are rare; and labels."""
+    rng, chances = np.random.default_rng(seed), 1 / (np.arange(columns) + 50)
+    words = rng.choice(columns, rows * per_row, p=chances / chances.sum()).astype(np.int32)
+    places = np.repeat(np.arange(rows, dtype=np.int32), per_row), words
+    X = scipy.sparse.csr_array((np.ones(len(words)), places), (rows, columns))
+    z = X @ rng.standard_normal(columns)
+    return X, (rng.random(rows) < expit(2 * (z - z.mean()) / z.std())).astype(float)
 
 
 def _correlate_neighbours(X: np.ndarray, correlation: float) -> None:
@@ -60,4 +76,3 @@ HEADLINE = [
 AWKWARD = [
     Input(kind, 512_000, 100) for kind in ("sorted", "1% class", "rare columns", "column-major")
 ]
-SMALL = [Input("correlated", 600, 30), Input("correlated", 30_000, 40)]

@@ -1,12 +1,4 @@
-"""A design as plain JSON values. This is a released format: later versions must still read it.
-
-inputs   [{"column": label, "kind": "numbers" | "text" | "numbered categories"}]
-factors  [{"column": label | "expression": text, "levels": null | [...], "states": [{...}]}]
-terms    [[{"factor": index, "all_levels": bool}]]
-
-A label is a JSON scalar, or a list for a tuple. `states` has an entry for each transform in the
-expression that learns, in the order that they run, with the keys that `LEARNERS` lists.
-"""
+"""A design as plain JSON values. docs/saving.md has the format, which later versions must read."""
 
 import math
 from collections.abc import Hashable
