@@ -1,0 +1,133 @@
+"""Users' functions of pytrees, in NumPy or JAX, as functions of flat float64 vectors."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.runtime.checks import real_array, require_finite
+from jaxreg.runtime.flat import flatten
+from jaxreg.runtime.pinning import Pinned
+
+Function = Callable[..., Any]
+
+
+class WrongShape(Exception):
+    """A derivative does not fit x. That is a finding to report, not a misuse of the checker."""
+
+
+class Space:
+    """The given point as a vector, and the way between vectors and pytrees of its shape."""
+
+    def __init__(self, x: Any) -> None:
+        self.x, self.layout = flatten("x", x, np.dtype(np.float64))
+        require_finite("x", self.x)
+        self.size = len(self.x)
+        self.float32 = holds_float32(x)
+
+    def name(self, index: int) -> str:
+        """A coordinate as the user would write it, such as x['weights'][2, 0]."""
+        positions = self.layout.unflatten(np.arange(self.size))
+        leaves = jax.tree.leaves_with_path(positions)
+        path, leaf = next((path, leaf) for path, leaf in leaves if index in leaf)
+        place = ", ".join(map(str, np.argwhere(leaf == index)[0]))
+        return f"x{jax.tree_util.keystr(path)}" + (f"[{place}]" if place else "")
+
+    def vector(self, tree: Any) -> np.ndarray:
+        """A gradient or a product, shaped like x or already flat, as a new vector."""
+        one_array = len(self.layout.shapes) == 1 and isinstance(tree, list)
+        vector, layout = flatten("it", np.array(tree) if one_array else tree, np.dtype(float))
+        names = [[path for path, _ in jax.tree.leaves_with_path(t)] for t in (tree, self._like())]
+        other_keys = isinstance(tree, dict) and names[0] != names[1]
+        if other_keys or layout.shapes not in (self.layout.shapes, ((self.size,),)):
+            found, wanted = (jax.tree.map(np.shape, t) for t in (tree, self._like()))
+            raise WrongShape(f"it has shape {found}, but x has shape {wanted}")
+        return vector
+
+    def product(self, hessian: Any) -> Function:
+        """Multiplication by a dense or sparse matrix, or by blocks as `jax.hessian` gives them."""
+        if hasattr(hessian, "dot") and np.shape(hessian) == (self.size, self.size):
+            if not hasattr(hessian, "__array__"):
+                return hessian.dot
+            matrix = np.array(hessian, float)
+        else:
+            matrix = self._from_blocks(hessian)
+        # Leaving out the zeros keeps a NaN in its own column.
+        return lambda vector: matrix[:, vector != 0] @ vector[vector != 0]
+
+    def _from_blocks(self, hessian: Any) -> np.ndarray:
+        shapes = self.layout.shapes
+        one_array = len(shapes) == 1 and isinstance(hessian, list)
+        blocks = [np.array(hessian)] if one_array else jax.tree.leaves(hessian)
+        found = [np.shape(block) for block in blocks]
+        if found != [rows + columns for rows in shapes for columns in shapes]:
+            raise WrongShape(
+                f"it has shape {', '.join(map(str, found))}, but the Hessian of {self.size} "
+                f"parameters has shape {self.size, self.size}"
+            )
+        sizes, block = [math.prod(shape) for shape in shapes], iter(blocks)
+        return np.block([[np.reshape(next(block), (m, n)) for n in sizes] for m in sizes]) * 1.0
+
+    def _like(self) -> Any:
+        return self.layout.unflatten(self.x)
+
+
+class Caller:
+    """Calls a user's function on copies of flat vectors, in the widest type that it accepts."""
+
+    def __init__(self, name: str, function: Function, space: Space, arguments: int = 1) -> None:
+        if not callable(function):
+            raise TypeError(f"{name} must be a function, not {type(function).__name__}.")
+        # A copy with its own NumPy arrays, taken once: a pinned call would hash them every time.
+        self._function, self._space = Pinned(lambda: function)(), space
+        self._vectors = [space.x] * arguments
+        errors = []
+        for self._dtype in (np.float64, np.float32):
+            for library in (np, jnp):
+                self._array = library.array
+                try:
+                    self.at_x = self._call(self._array, self._vectors)
+                except Exception as error:
+                    errors.append(error)
+                else:
+                    return
+        raise ValueError(f"{name} fails at x: {type(errors[0]).__name__}: {errors[0]}") from errors[
+            0
+        ]
+
+    def __call__(self, *vectors: np.ndarray) -> Any:
+        """The result, or None if the function raises, as it may outside its domain."""
+        try:
+            return self._call(self._array, vectors)
+        except Exception:
+            return None
+
+    def traced(self, *vectors: Any) -> Any:
+        return self._call(jnp.asarray, vectors)
+
+    def uses_float32(self) -> bool:
+        """Whether its result, or any step or data that JAX can see in it, is in float32."""
+        try:
+            steps = str(jax.make_jaxpr(self.traced)(*self._vectors))
+        except Exception:
+            steps = ""
+        return "f32[" in steps or self._dtype == np.float32 or holds_float32(self.at_x)
+
+    def _call(self, array: Function, vectors: Any) -> Any:
+        trees = (self._space.layout.unflatten(array(vector, self._dtype)) for vector in vectors)
+        return self._function(*trees)
+
+
+def holds_float32(tree: Any) -> bool:
+    return any(getattr(leaf, "dtype", None) == np.float32 for leaf in jax.tree.leaves(tree))
+
+
+def require_finite_scalar(value: Any) -> None:
+    shape = real_array("The value of f", value).shape
+    if shape:
+        raise TypeError(f"f must return a scalar, but returns shape {shape}; sum the entries.")
+    if not np.isfinite(float(value)):
+        raise ValueError(f"f is {float(value)} at x; choose a point inside its domain.")

@@ -1,0 +1,109 @@
+"""`check_derivatives`: which derivative is held against which witness."""
+
+import contextlib
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jaxreg.runtime.precision import full_precision, under_transformation
+from jaxreg.verification.calling import Function, WrongShape
+from jaxreg.verification.findings import summarise
+from jaxreg.verification.probes import place_probes
+from jaxreg.verification.report import DerivativeReport, Finding
+from jaxreg.verification.subject import Derivative, Subject
+from jaxreg.verification.trial import Trial, Verdict
+from jaxreg.verification.witnesses import Autodiff, Differences, Witness
+
+
+def check_derivatives(
+    f: Any,
+    x: Any,
+    *,
+    grad: Function | None = None,
+    hessian: Function | None = None,
+    hvp: Function | None = None,
+) -> DerivativeReport:
+    """Check derivatives of `f` at `x`, and at seeded points around it.
+
+    Those given are checked against JAX's, and JAX's against finite differences. With none given,
+    JAX's gradient and Hessian are checked. If JAX cannot differentiate `f`, differences alone
+    decide. All functions may be written in NumPy or JAX.
+
+    Args:
+        f: a scalar function of `x`, or a `Problem`.
+        x: a number, an array or a pytree.
+        grad: maps x to the gradient, shaped like x.
+        hessian: maps x to a dense or sparse matrix, or to blocks as from `jax.hessian`.
+        hvp: maps x and a vector shaped like it to the Hessian times that vector.
+    """
+    if under_transformation():
+        raise TypeError("check_derivatives needs a concrete x; call it outside jit, vmap and grad.")
+    given = {"grad": grad, "hessian": hessian, "hvp": hvp}
+    # Steps that leave the domain or overflow are expected, and are recognised by their NaN.
+    with full_precision(), np.errstate(all="ignore"):
+        subject = Subject.of(f, x)
+        claims = [subject.users(*item) for item in given.items() if item[1] is not None]
+        check = _Check(subject, claims)
+        for order in range(1, max((claim.order for claim in claims), default=2) + 1):
+            check.run(order, [claim for claim in claims if claim.order == order])
+    nothing = Finding("f's derivative", 1, Verdict.UNDECIDED, "JAX", note=_NOTHING_TO_CHECK)
+    findings = sorted(check.findings.values(), key=lambda found: found.name.startswith("JAX"))
+    points = [subject.space.layout.unflatten(point) for point in check.probes.points]
+    return DerivativeReport({found.name: found for found in findings or [nothing]}, points)
+
+
+_NOTHING_TO_CHECK = "JAX cannot differentiate f, so there is nothing to check; pass grad."
+
+
+class _Check:
+    def __init__(self, subject: Subject, claims: list[Derivative]) -> None:
+        self.subject = subject
+        self.findings: dict[str, Finding] = {}
+        #: A gradient that has not been found wrong, once there is one.
+        self.gradient: Derivative | None = None
+        x, slopes = subject.space.x, np.ones(subject.space.size)
+        if gradient := next(
+            (d for d in [*subject.autodiff.values(), *claims] if d.order == 1), None
+        ):
+            with contextlib.suppress(WrongShape):  # reported when its turn comes
+                slopes = gradient.at(x)
+        self.probes = place_probes(subject.value, x, slopes)
+
+    def run(self, order: int, claims: list[Derivative]) -> None:
+        differences = Differences(self.subject.value, self.gradient)
+        autodiff = self.subject.autodiff.get(order)
+        if order == 2 and self._verdict(self.subject.autodiff.get(1)) == Verdict.WRONG:
+            autodiff = None  # the derivative of a wrong gradient tells nothing new
+        if autodiff:
+            self._try(autodiff, differences)
+        trusted = self._verdict(autodiff) <= Verdict.UNDECIDED
+        for claim in claims:
+            self._try(claim, Autodiff(autodiff) if autodiff and trusted else differences)
+            if autodiff and self._verdict(claim) == Verdict.RIGHT:
+                self._settle(autodiff, claim)
+        if order == 1:
+            usable = (d for d in [autodiff, *claims] if self._verdict(d) != Verdict.WRONG)
+            self.gradient = next(filter(None, usable), None)
+
+    def _try(self, claim: Derivative, witness: Witness) -> None:
+        try:
+            trial = Trial(claim, witness, self.probes, self.gradient)
+            finding = summarise(trial, self.subject, self.gradient)
+        except WrongShape as error:
+            pattern = f"a wrong shape: {error}"
+            finding = Finding(claim.name, claim.order, Verdict.WRONG, "its shape", pattern)
+        self.findings[claim.name] = finding
+
+    def _settle(self, autodiff: Derivative, claim: Derivative) -> None:
+        """Where differences are too blunt, a formula by hand is the independent evidence."""
+        if self._verdict(autodiff) == Verdict.UNDECIDED:
+            self.findings[autodiff.name] = dataclasses.replace(
+                self.findings[claim.name],
+                name=autodiff.name,
+                witness=claim.name,
+                note="Finite differences are too blunt to confirm this, and do not contradict it.",
+            )
+
+    def _verdict(self, derivative: Derivative | None) -> Verdict:
+        return self.findings[derivative.name].verdict if derivative else Verdict.UNDECIDED

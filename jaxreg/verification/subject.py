@@ -1,0 +1,146 @@
+"""What is checked: a function, JAX's derivatives of it, and the user's."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.objectives.problem import Problem
+from jaxreg.verification.axes import MAX_SINGLE_AXES, Axes
+from jaxreg.verification.calling import Caller, Function, Space, require_finite_scalar
+
+# Rounding that is the same at every point, as in a stored XᵀX, cannot be measured. These shares of
+# an entry's terms allow for it.
+FLOAT64_MARGIN = 1e-12
+FLOAT32_MARGIN = 2e-5
+
+
+class Derivative(NamedTuple):
+    """A gradient or a Hessian, from any source."""
+
+    name: str
+    order: int
+    #: Maps a point to the gradient, or to a function that multiplies by the Hessian.
+    at: Function
+    float32: bool
+
+    @property
+    def margin(self) -> float:
+        return FLOAT32_MARGIN if self.float32 else FLOAT64_MARGIN
+
+    def table(self, point: np.ndarray, rows: Axes, columns: Axes) -> np.ndarray:
+        """The entries along the axes. A gradient is one row."""
+        found = self.at(point)
+        if self.order == 1:
+            return columns.project(found)[None]
+        return np.column_stack([rows.project(found(v)) for v in columns.directions()])
+
+
+class Subject(NamedTuple):
+    space: Space
+    #: Not finite outside the function's domain.
+    value: Function
+    #: JAX's derivatives by their order, as far as it can take them.
+    autodiff: dict[int, Derivative]
+    float32: bool
+
+    @classmethod
+    def of(cls, f: Any, x: Any) -> "Subject":
+        problem = f.__self__ if getattr(f, "__func__", None) is Problem.value else f
+        if isinstance(problem, Problem):
+            problem.vector("x", x)
+            f = problem.value
+        space = Space(x)
+        caller = Caller("f", f, space)
+        require_finite_scalar(caller.at_x)
+
+        def plain_value(point: np.ndarray) -> float:
+            result = caller(point)
+            return np.nan if result is None or np.iscomplexobj(result) else float(result)
+
+        value = _compiled(caller.traced, space.x) or plain_value
+        if isinstance(problem, Problem):
+            gradient, hessian = _problems_derivatives(problem, space.x)
+        else:
+            gradient, hessian = _autodiff(caller.traced, space.x)
+        float32 = space.float32 or caller.uses_float32()
+        autodiff = {
+            order: Derivative(name, order, at, float32)
+            for order, name, at in [(1, "JAX's gradient", gradient), (2, "JAX's Hessian", hessian)]
+            if at
+        }
+        return cls(space, lambda point: float(value(point)), autodiff, float32)
+
+    def users(self, name: str, function: Function) -> Derivative:
+        """The argument `grad`, `hessian` or `hvp`. It counts as NaN wherever it raises."""
+        space = self.space
+        caller = Caller(name, function, space, arguments=2 if name == "hvp" else 1)
+
+        def vector(*arguments: np.ndarray) -> np.ndarray:
+            result = caller(*arguments)
+            return np.full(space.size, np.nan) if result is None else space.vector(result)
+
+        def product(point: np.ndarray) -> Function:
+            result = caller(point)
+            return (lambda v: v * np.nan) if result is None else space.product(result)
+
+        if caller.at_x is None:
+            raise TypeError(f"{name} returns None; it must return the derivative.")
+        at = {"grad": vector, "hessian": product, "hvp": _by_products(vector)}[name]
+        order = 1 if name == "grad" else 2
+        return Derivative(name, order, at, self.float32 or caller.uses_float32())
+
+
+def _problems_derivatives(problem: Problem, x: np.ndarray) -> tuple[Function, Function]:
+    """The derivatives that a problem assembles from its loss's, since those are what get used."""
+    gradient = _compiled(problem.grad, x) or problem.grad
+    if problem.size > MAX_SINGLE_AXES:
+        return gradient, _by_products(problem.hvp)
+    return gradient, lambda point: problem.hessian(point).dot
+
+
+def _autodiff(f: Function, x: np.ndarray) -> tuple[Function | None, Function | None]:
+    gradient = jax.grad(f)
+
+    def forward(point: Any, vector: Any) -> Any:
+        return jax.jvp(gradient, (point,), (vector,))[1]
+
+    def reverse(point: Any, vector: Any) -> Any:  # the only way through a `custom_vjp`
+        return jax.vjp(gradient, point)[1](vector)[0]
+
+    # Uncompiled, JAX can also follow Python's `if`.
+    for prepare in (_compiled, _working):
+        if first := prepare(gradient, x):
+            second = prepare(forward, x, x) or prepare(reverse, x, x)
+            return first, second and _by_products(second)
+    return None, None
+
+
+def _by_products(hvp: Function) -> Function:
+    return lambda point: functools.partial(hvp, point)
+
+
+def _compiled(function: Function, *examples: np.ndarray) -> Function | None:
+    """`function` compiled at its first call, or None if JAX cannot trace it."""
+    compiled = jax.jit(function)
+    try:
+        compiled.trace(*examples)
+    except Exception:
+        return None
+    return lambda *vectors: np.asarray(compiled(*vectors), float)
+
+
+def _working(function: Function, *examples: np.ndarray) -> Function | None:
+    """`function`, giving NaN wherever it raises, or None if it raises on the examples."""
+
+    def call(*vectors: np.ndarray) -> np.ndarray | None:
+        try:
+            return np.asarray(function(*map(jnp.array, vectors)), float)
+        except Exception:
+            return None
+
+    if call(*examples) is None:
+        return None
+    return lambda *vectors: vectors[0] * np.nan if (found := call(*vectors)) is None else found
