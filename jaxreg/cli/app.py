@@ -29,7 +29,7 @@ def main(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Fit models written as loss functions, and compare optimizers on them."""
+    """Fit models written as loss functions, compare optimizers and check derivatives."""
 
 
 @app.command()
@@ -93,6 +93,31 @@ def compare(
             )
         else:
             bench.on_data(datasets.breast_cancer(), loss, l2, l1)
+
+
+@app.command()
+def check(
+    function: Annotated[str, typer.Argument(help="The function or Problem, as file.py:name.")],
+    x: Annotated[
+        str | None,
+        typer.Option(help="The point: numbers such as 1,2, or file.py:name. A Problem needs none."),
+    ] = None,
+    grad: Annotated[str | None, typer.Option(help="Your gradient, as file.py:function.")] = None,
+    hessian: Annotated[str | None, typer.Option(help="Your Hessian, likewise.")] = None,
+    hvp: Annotated[str | None, typer.Option(help="Your Hessian-vector product, likewise.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="A file for the figure, such as c.png.")] = None,
+) -> None:
+    """Check your derivatives, or else JAX's. The exit status is 0 only if they pass."""
+    with _errors_as_messages():
+        from jaxreg.cli import checking, choices
+
+        point = _numbers("--x", x) if x and not choices.names_a_file(x) else x
+        report = checking.check(function, point, grad=grad, hessian=hessian, hvp=hvp)
+        print(report)
+        if plot:
+            report.plot(plot)
+            print(f"Wrote to {plot}")
+    raise typer.Exit(0 if report.ok else 1)
 
 
 def _numbers(option: str, text: str) -> list[float]:

@@ -14,12 +14,13 @@ from jaxreg.cli.datasets import Dataset
 from jaxreg.comparison.plots import draw_fit
 from jaxreg.comparison.results import Comparison
 from jaxreg.figures import new_figure
+from jaxreg.losses import RowLoss
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.task import Task
 from jaxreg.suite import Case
 
-_CHECKED_DIRECTIONS = 10
+_CHECKED_ROWS = 1000
 _SWEPT_MULTIPLES = np.geomspace(0.01, 100, 33)
 
 
@@ -38,7 +39,7 @@ class Bench(NamedTuple):
         X = (dataset.X - mean) / deviation
         problem = Problem(choices.loss(chosen), X, dataset.y, l2=l2, l1=l1)
         print(_describe(dataset, loss_name, l2, l1))
-        print(_derivative_line(Problem(problem.loss, X, dataset.y, l2=l2)), flush=True)
+        print(_derivative_line(problem.loss, X, dataset.y, l2), flush=True)
         usual = ["fista", "proximal-newton"] if l1 else ["fixed-step", "exact-search", "newton"]
         runs, figures = self._compare(Case(dataset.source, problem), usual), {}
         if dataset.X.shape[1] <= 2:
@@ -130,18 +131,18 @@ def _describe(dataset: Dataset, loss_name: str | None, l2: float, l1: float) -> 
     return f"{data}\nLoss: {loss}; l2 = {l2:g}" + (f", l1 = {l1:g}." if l1 else ".")
 
 
-def _derivative_line(problem: Problem) -> str:
-    """Central differences along seeded directions, at a seeded point."""
-    vectors = np.random.default_rng(0).standard_normal((1 + _CHECKED_DIRECTIONS, problem.size))
-    vectors /= np.sqrt(problem.size)
-    point, directions, step = vectors[0], vectors[1:], 1e-5
-    errors = []
-    for function, derivative in (problem.value, problem.grad), (problem.grad, problem.hessian):
-        changes = [function(point + step * v) - function(point - step * v) for v in directions]
-        exact = directions @ derivative(point)
-        error = np.abs(np.array(changes) / (2 * step) - exact).max()
-        errors.append(error and error / np.abs(exact).max())
+def _derivative_line(loss: RowLoss, X: np.ndarray, y: np.ndarray, l2: float) -> str:
+    """The check of the smooth part, on rows spread through the data: a loss is the same on all."""
+    rows = slice(None, None, -(-len(X) // _CHECKED_ROWS))
+    problem = Problem(loss, X[rows], y[rows], l2=l2)
+    # Not at zero, where the fits never start and many sound formulas have a tie.
+    point = np.random.default_rng(0).standard_normal(problem.size) / problem.size
+    if not np.isfinite(problem.value(point)):
+        return "JAX's derivatives were not checked: the loss is not finite near zero."
+    report = jaxreg.check_derivatives(problem, point)
+    if not report.ok:
+        return f"Derivative check: {report}"
     return (
-        "JAX's derivatives differ from finite differences by a relative "
-        "{:.0e} (gradient) and {:.0e} (Hessian).".format(*errors)
-    )
+        "JAX's derivatives agree with finite differences within a relative "
+        "{:.0e} (gradient) and {:.0e} (Hessian)."
+    ).format(*(finding.resolution for finding in report.findings.values()))

@@ -1,9 +1,10 @@
 """The directions along which derivatives are compared: coordinates, or random mixes of them."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import dataclasses
+import functools
 
 import numpy as np
+from scipy.sparse import csr_array
 
 #: Up to this many parameters, every entry is checked on its own.
 MAX_SINGLE_AXES = 64
@@ -12,7 +13,8 @@ _BANDS = 4
 _NARROWEST_BAND = np.log(1e3)
 
 
-class Axes(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Axes:
     """Directions that share no coordinate. Each moves its coordinates by their `scales`."""
 
     scales: np.ndarray
@@ -38,8 +40,9 @@ class Axes(NamedTuple):
     def are_single(self) -> bool:
         return self.number == len(self.scales)
 
-    def single(self) -> "Axes":
-        return Axes(self.scales, np.arange(len(self.scales)), len(self.scales))
+    @classmethod
+    def single(cls, scales: np.ndarray) -> "Axes":
+        return cls(scales, np.arange(len(scales)), len(scales))
 
     def members(self, axis: int) -> np.ndarray:
         return np.flatnonzero(self.labels == axis)
@@ -47,12 +50,19 @@ class Axes(NamedTuple):
     def sizes(self) -> np.ndarray:
         return np.bincount(self.labels)[: self.number]
 
-    def directions(self) -> Iterator[np.ndarray]:
-        return (np.where(self.labels == axis, self.scales, 0) for axis in range(self.number))
+    @functools.cached_property
+    def directions(self) -> list[np.ndarray]:
+        return [np.where(self.labels == axis, self.scales, 0) for axis in range(self.number)]
 
     def project(self, vector: np.ndarray) -> np.ndarray:
-        """The product of `vector` with each direction."""
-        return np.bincount(self.labels, self.scales * vector)[: self.number]
+        """The product of `vector` with each direction. A NaN spoils only its own axis."""
+        return self._matrix @ vector
+
+    @functools.cached_property
+    def _matrix(self) -> csr_array:
+        used = np.flatnonzero(self.labels < self.number)
+        shape = self.number, len(self.scales)
+        return csr_array((self.scales[used], (self.labels[used], used)), shape)
 
 
 def _band(values: np.ndarray) -> np.ndarray:

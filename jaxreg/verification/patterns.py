@@ -66,7 +66,7 @@ class _Errors:
         if self.trial.claim.order == 1:
             what, term = "x", np.array([[columns.project(point)] for point in self.trial.points])
         else:
-            what, term = "the identity", np.array([rows.project(v) for v in columns.directions()]).T
+            what, term = "the identity", np.array([rows.project(v) for v in columns.directions]).T
         term = np.broadcast_to(term, self.claimed.shape)
         multiple = self._multiple(self.claimed - self.expected, term, throughout=False)
         if not multiple:

@@ -27,10 +27,10 @@ def place_probes(value: Function, x: np.ndarray, slopes: np.ndarray) -> Probes:
     """`slopes` is any rough gradient. It serves only to sort many parameters into axes."""
     rng = np.random.default_rng(0)
     # Pointing away from zero, where domains tend to end.
-    guess = Axes(np.where(np.abs(x) > 1e-200, x, 1.0), np.arange(len(x)), len(x))
+    guess = Axes.single(np.where(np.abs(x) > 1e-200, x, 1.0))
     if len(x) > MAX_SINGLE_AXES:
         guess = Axes.alike(guess.scales * rng.uniform(0.5, 1, len(x)), slopes)
-    lines = [Line(value, x, direction) for direction in guess.directions()]
+    lines = [Line(value, x, direction) for direction in guess.directions]
     # Where f stays quadratic any step will do. Changing f equally keeps every axis visible.
     target = max(abs(value(x)), *(line.own_change() for line in lines)) or 1.0
     levels = np.array([line.level_for(target) for line in lines])
@@ -47,7 +47,8 @@ def place_probes(value: Function, x: np.ndarray, slopes: np.ndarray) -> Probes:
         signs = np.where(sides[guess.labels], 1, -signs)
         direction = signs * rng.uniform(0.5, 1, len(x)) * inward * RATIO ** reach[guess.labels]
         points += _probe(value, x, direction, radius)
-    return Probes(guess._replace(scales=inward * RATIO ** levels[guess.labels]), points, changes)
+    axes = Axes(inward * RATIO ** levels[guess.labels], guess.labels, guess.number)
+    return Probes(axes, points, changes)
 
 
 def _probe(value: Function, x: np.ndarray, direction: np.ndarray, radius: float) -> list:

@@ -104,6 +104,7 @@ class DerivativeReport:
 
         figure = draw_findings(list(self.findings.values()))
         if path is not None:
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
             with replacing(Path(path)) as scratch:
                 figure.savefig(scratch, format=Path(path).suffix[1:] or "png")
         return figure

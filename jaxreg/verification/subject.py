@@ -35,7 +35,7 @@ class Derivative(NamedTuple):
         found = self.at(point)
         if self.order == 1:
             return columns.project(found)[None]
-        return np.column_stack([rows.project(found(v)) for v in columns.directions()])
+        return np.array([rows.project(found(v)) for v in columns.directions]).T
 
 
 class Subject(NamedTuple):

@@ -35,7 +35,7 @@ class Trial:
         self.claim, self.witness, self.points = claim, witness, probes.points
         self.rows = self.columns = probes.axes
         if isinstance(witness, Autodiff):  # which gives a whole vector for the price of one entry
-            self.rows = probes.axes.single()
+            self.rows = Axes.single(probes.axes.scales)
             self.columns = self.rows if claim.order == 1 else probes.axes
         tables = [witness.weigh(claim, point, self.rows, self.columns) for point in self.points]
         claimed, found, error = zip(*tables, strict=True)
@@ -71,12 +71,12 @@ class Trial:
         probed[(probed == Verdict.UNDECIDED) & (probed == Verdict.RIGHT).any(0)] = Verdict.RIGHT
         return verdicts
 
-    @property
+    @functools.cached_property
     def verdict(self) -> Verdict:
         without_probes = Verdict.UNDECIDED if len(self.points) == 1 else Verdict.RIGHT
         return Verdict(max(self.verdicts.max(), without_probes))
 
-    @property
+    @functools.cached_property
     def relative_gaps(self) -> np.ndarray:
         return np.nan_to_num(np.where(self.gaps == 0, 0, self.gaps / self.sizes), nan=np.inf)
 

@@ -26,7 +26,7 @@ class Evidence(NamedTuple):
 
     @property
     def expected(self) -> np.ndarray:
-        return np.take_along_axis(self.found, self.error.argmin(axis=0)[None], axis=0)[0]
+        return np.where(self.error[0] <= self.error[-1], self.found[0], self.found[-1])
 
     @property
     def uncertainty(self) -> np.ndarray:
@@ -63,7 +63,7 @@ class Differences:
         if claim.order == 2 and not self._gradient:
             return Evidence(claimed, *self._second_differences(claimed, point, rows, columns))
         outputs = self._value if claim.order == 1 else functools.partial(self._slopes, rows)
-        ladders = (differences.along(outputs, point, v) for v in columns.directions())
+        ladders = (differences.along(outputs, point, v) for v in columns.directions)
         best = [ladder.best(column) for ladder, column in zip(ladders, claimed.T, strict=True)]
         return Evidence(claimed, *np.stack(best, axis=-1))
 
@@ -74,7 +74,7 @@ class Differences:
     def _second_differences(
         self, claimed: np.ndarray, point: np.ndarray, rows: Axes, columns: Axes
     ) -> np.ndarray:
-        firsts, seconds = list(rows.directions()), list(columns.directions())
+        firsts, seconds = rows.directions, columns.directions
         ladder = functools.cache(
             lambda i, j: differences.across(self._value, point, firsts[i], seconds[j])
         )
