@@ -3,6 +3,7 @@
 python -m experiments.planted_bugs
 """
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -159,9 +160,14 @@ def jaxreg_passes(f: Callable, w: np.ndarray, given: dict[str, Callable]) -> boo
     return jaxreg.check_derivatives(f, w, **given).ok
 
 
+@functools.lru_cache(maxsize=1)
+def _compiled(f: Callable) -> tuple[Callable, Callable]:
+    return jax.jit(f), jax.jit(jax.grad(f))
+
+
 def _pairs(f: Callable, given: dict[str, Callable]) -> Iterator[tuple[Callable, Callable]]:
     """For the peers, each function with its claimed derivative. A Hessian is the gradient's."""
-    f, autodiff = jax.jit(f), jax.jit(jax.grad(f))
+    f, autodiff = _compiled(f)
     if "grad" in given or not given:
         yield f, given.get("grad", autodiff)
     if "hessian" in given:
@@ -202,7 +208,7 @@ def variants(model: Model) -> Iterator[tuple[str, bool, Callable, dict[str, Call
     yield "right Hessian", True, model.f, {"hessian": model.hessian}
     yield "JAX's own", True, model.f, {}
     for name, (argument, bug) in BUGS.items() if model.X.dtype == np.float64 else ():
-        spoilt = jax.tree_util.Partial(bug, model)
+        spoilt = functools.partial(bug, model)
         yield (
             (name, False, spoilt, {})
             if argument == "f"

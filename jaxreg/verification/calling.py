@@ -38,12 +38,12 @@ class Space:
 
     def vector(self, tree: Any) -> np.ndarray:
         """A gradient or a product, shaped like x or already flat, as a new vector."""
-        one_array = len(self.layout.shapes) == 1 and isinstance(tree, list)
-        vector, layout = flatten("it", np.array(tree) if one_array else tree, np.dtype(float))
-        names = [[path for path, _ in jax.tree.leaves_with_path(t)] for t in (tree, self._like())]
-        other_keys = isinstance(tree, dict) and names[0] != names[1]
+        vector, layout = flatten("A derivative", self._as_given(tree), np.dtype(float))
+        other_keys = isinstance(tree, dict) and layout.structure != self.layout.structure
         if other_keys or layout.shapes not in (self.layout.shapes, ((self.size,),)):
-            found, wanted = (jax.tree.map(np.shape, t) for t in (tree, self._like()))
+            found, wanted = (
+                jax.tree.map(np.shape, t) for t in (tree, self.layout.unflatten(self.x))
+            )
             raise WrongShape(f"it has shape {found}, but x has shape {wanted}")
         return vector
 
@@ -60,8 +60,7 @@ class Space:
 
     def _from_blocks(self, hessian: Any) -> np.ndarray:
         shapes = self.layout.shapes
-        one_array = len(shapes) == 1 and isinstance(hessian, list)
-        blocks = [np.array(hessian)] if one_array else jax.tree.leaves(hessian)
+        blocks = jax.tree.leaves(self._as_given(hessian))
         found = [np.shape(block) for block in blocks]
         if found != [rows + columns for rows in shapes for columns in shapes]:
             raise WrongShape(
@@ -71,8 +70,10 @@ class Space:
         sizes, block = [math.prod(shape) for shape in shapes], iter(blocks)
         return np.block([[np.reshape(next(block), (m, n)) for n in sizes] for m in sizes]) * 1.0
 
-    def _like(self) -> Any:
-        return self.layout.unflatten(self.x)
+    def _as_given(self, tree: Any) -> Any:
+        """Where x is one array, nested lists and tuples are one too."""
+        is_sequence = isinstance(tree, list | tuple) and self.layout.structure.num_nodes == 1
+        return np.array(tree) if is_sequence else tree
 
 
 class Caller:

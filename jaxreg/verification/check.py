@@ -43,12 +43,12 @@ def check_derivatives(
     # Steps that leave the domain or overflow are expected, and are recognised by their NaN.
     with full_precision(), np.errstate(all="ignore"):
         subject = Subject.of(f, x)
-        claims = [subject.users(*item) for item in given.items() if item[1] is not None]
+        claims = [subject.users(name, g) for name, g in given.items() if g is not None]
         check = _Check(subject, claims)
         for order in range(1, max((claim.order for claim in claims), default=2) + 1):
             check.run(order, [claim for claim in claims if claim.order == order])
     nothing = Finding("f's derivative", 1, Verdict.UNDECIDED, "JAX", note=_NOTHING_TO_CHECK)
-    findings = sorted(check.findings.values(), key=lambda found: found.name.startswith("JAX"))
+    findings = sorted(check.findings.values(), key=lambda found: found.is_autodiff)
     points = [subject.space.layout.unflatten(point) for point in check.probes.points]
     return DerivativeReport({found.name: found for found in findings or [nothing]}, points)
 

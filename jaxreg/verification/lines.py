@@ -57,7 +57,10 @@ class Line:
         return next((k for k in levels if self.change(k) >= change), self._ordinary)
 
     def far_level(self, level: int) -> int:
-        return level if self.limit is not None else max(level, self._ordinary)
+        """From `level` up to a step of 1, for as long as f stays an exact parabola."""
+        while level < self._ordinary and self._fits(level + 1, within=1e-10):
+            level += 1
+        return level
 
     def open_side(self, k: int) -> int:
         """1 or −1 if the domain ends on the other side within this step, or else 0."""

@@ -84,7 +84,9 @@ class _Errors:
         if not np.all(sorted_gaps <= 1e-3 * np.abs(claimed - expected).max(axis=1)):
             return None
         moved = np.flatnonzero(self.entries.diagonal() if order == 2 else self.entries[0])
-        which = " and ".join(map(name_of, moved)) if len(moved) == 2 else "the order differs"
+        which = (
+            " and ".join(map(name_of, moved.tolist())) if len(moved) == 2 else "the order differs"
+        )
         return f"swapped coordinates: {which}"
 
     def asymmetry(self) -> str | None:

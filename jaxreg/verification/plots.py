@@ -28,7 +28,7 @@ def _draw_remainders(axes: Any, findings: list[Finding]) -> None:
             steps, sizes, slope = finding.remainder
             measured = "only rounding is left" if slope is None else f"slope {slope:.1f}"
             label = f"{finding.name}: {measured} ({finding.order + 1} if right)"
-            style = "x--" if finding.name.startswith("JAX") else "o-"
+            style = "x--" if finding.is_autodiff else "o-"
             axes.loglog(steps, np.where(sizes > 0, sizes, np.nan), style, label=label, ms=4)
     axes.set(title="Taylor remainder", xlabel="step, in units of each coordinate's scale")
     axes.grid(alpha=0.3)

@@ -26,15 +26,15 @@ class Probes(NamedTuple):
 def place_probes(value: Function, x: np.ndarray, slopes: np.ndarray) -> Probes:
     """`slopes` is any rough gradient. It serves only to sort many parameters into axes."""
     rng = np.random.default_rng(0)
-    # Pointing away from zero, where domains tend to end.
-    guess = Axes.single(np.where(np.abs(x) > 1e-200, x, 1.0))
+    # Pointing away from zero, where domains tend to end. Never 1, which hides a wrong power.
+    guess = Axes.single(np.where(np.abs(x) > 1e-200, x, 1.0) * 1.1)
     if len(x) > MAX_SINGLE_AXES:
         guess = Axes.alike(guess.scales * rng.uniform(0.5, 1, len(x)), slopes)
     lines = [Line(value, x, direction) for direction in guess.directions]
     # Where f stays quadratic any step will do. Changing f equally keeps every axis visible.
     target = max(abs(value(x)), *(line.own_change() for line in lines)) or 1.0
-    levels = np.array([line.level_for(target) for line in lines])
-    steps = list(zip(lines, levels, strict=True))
+    steps = [(line, line.level_for(target)) for line in lines]
+    levels = np.array([k for _, k in steps])
     # Near a minimum of zero those steps are tiny, so the last probe goes an ordinary distance.
     far_levels = np.array([line.far_level(k) for line, k in steps])
     sides = np.array([line.open_side(k) for line, k in steps])
@@ -51,7 +51,9 @@ def place_probes(value: Function, x: np.ndarray, slopes: np.ndarray) -> Probes:
     return Probes(axes, points, changes)
 
 
-def _probe(value: Function, x: np.ndarray, direction: np.ndarray, radius: float) -> list:
+def _probe(
+    value: Function, x: np.ndarray, direction: np.ndarray, radius: float
+) -> list[np.ndarray]:
     """One point along `direction` inside the domain, or none."""
     # Moving every coordinate at once may go much farther than moving one.
     limit = Line(value, x, direction).limit

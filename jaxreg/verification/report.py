@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxreg.runtime.files import replacing
 from jaxreg.verification.remainder import Remainder
+from jaxreg.verification.subject import AUTODIFF_NAMES
 from jaxreg.verification.trial import Verdict
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Entry(NamedTuple):
 
     name: str
     #: Its place in the flattened x: one index for a gradient, two for a Hessian.
-    index: tuple[int, ...]
+    coordinates: tuple[int, ...]
     #: 0 for x, or the number of the probe.
     point: int
     claimed: float
@@ -63,6 +64,10 @@ class Finding:
     #: The error of each entry, or mix of entries, in the same measure.
     errors: np.ndarray | None = None
     remainder: Remainder | None = None
+
+    @property
+    def is_autodiff(self) -> bool:
+        return self.name in AUTODIFF_NAMES.values()
 
     def __str__(self) -> str:
         summary = f"{self.name} {_FINDINGS[self.verdict].format(self.witness)}"

@@ -15,6 +15,7 @@ from jaxreg.verification.calling import Caller, Function, Space, require_finite_
 # an entry's terms allow for it.
 FLOAT64_MARGIN = 1e-12
 FLOAT32_MARGIN = 2e-5
+AUTODIFF_NAMES = {1: "JAX's gradient", 2: "JAX's Hessian"}
 
 
 class Derivative(NamedTuple):
@@ -61,15 +62,15 @@ class Subject(NamedTuple):
             return np.nan if result is None or np.iscomplexobj(result) else float(result)
 
         value = _compiled(caller.traced, space.x) or plain_value
-        if isinstance(problem, Problem):
-            gradient, hessian = _problems_derivatives(problem, space.x)
-        else:
-            gradient, hessian = _autodiff(caller.traced, space.x)
+        found = (
+            _problems_derivatives(problem, space.x)
+            if isinstance(problem, Problem)
+            else _autodiff(caller.traced, space.x)
+        )
         float32 = space.float32 or caller.uses_float32()
         autodiff = {
-            order: Derivative(name, order, at, float32)
-            for order, name, at in [(1, "JAX's gradient", gradient), (2, "JAX's Hessian", hessian)]
-            if at
+            order: Derivative(AUTODIFF_NAMES[order], order, at, float32)
+            for order, at in enumerate(found, start=1)
         }
         return cls(space, lambda point: float(value(point)), autodiff, float32)
 
@@ -88,20 +89,22 @@ class Subject(NamedTuple):
 
         if caller.at_x is None:
             raise TypeError(f"{name} returns None; it must return the derivative.")
-        at = {"grad": vector, "hessian": product, "hvp": _by_products(vector)}[name]
-        order = 1 if name == "grad" else 2
-        return Derivative(name, order, at, self.float32 or caller.uses_float32())
+        float32 = self.float32 or caller.uses_float32()
+        if name == "grad":
+            return Derivative(name, 1, vector, float32)
+        return Derivative(name, 2, _by_products(vector) if name == "hvp" else product, float32)
 
 
-def _problems_derivatives(problem: Problem, x: np.ndarray) -> tuple[Function, Function]:
+def _problems_derivatives(problem: Problem, x: np.ndarray) -> list[Function]:
     """The derivatives that a problem assembles from its loss's, since those are what get used."""
     gradient = _compiled(problem.grad, x) or problem.grad
     if problem.size > MAX_SINGLE_AXES:
-        return gradient, _by_products(problem.hvp)
-    return gradient, lambda point: problem.hessian(point).dot
+        return [gradient, _by_products(problem.hvp)]
+    return [gradient, lambda point: problem.hessian(point).dot]
 
 
-def _autodiff(f: Function, x: np.ndarray) -> tuple[Function | None, Function | None]:
+def _autodiff(f: Function, x: np.ndarray) -> list[Function]:
+    """As many of the gradient and the Hessian as JAX can take."""
     gradient = jax.grad(f)
 
     def forward(point: Any, vector: Any) -> Any:
@@ -114,8 +117,8 @@ def _autodiff(f: Function, x: np.ndarray) -> tuple[Function | None, Function | N
     for prepare in (_compiled, _working):
         if first := prepare(gradient, x):
             second = prepare(forward, x, x) or prepare(reverse, x, x)
-            return first, second and _by_products(second)
-    return None, None
+            return [first, _by_products(second)] if second else [first]
+    return []
 
 
 def _by_products(hvp: Function) -> Function:

@@ -26,7 +26,7 @@ def test_main_job(cancer, tmp_path):
     minimum = np.sum(np.logaddexp(0, z) - y * z) + 0.5 * np.sum(peer.coef_**2)
     assert optimum(output) == pytest.approx(minimum, rel=1e-11)
     assert output.count(" converged ") == 3
-    assert "finite differences" in output
+    assert "derivatives agree with finite differences" in output
     assert (tmp_path / "convergence.png").exists()
 
 
@@ -81,6 +81,15 @@ def test_users_loss_and_optimizer_from_a_file(tmp_path):
     assert optimum(output) == pytest.approx(np.sum((np.polyval(LINE_FIT, K[:, 0]) - L) ** 2))
     assert re.search(r":slow +max steps +50 ", output)
     assert "scipy:BFGS" in output
+
+
+def test_a_loss_with_wrong_derivatives_is_reported(tmp_path):
+    code = tmp_path / "mine.py"
+    code.write_text("import jax\ndef half(z, y): return (z - y) * jax.lax.stop_gradient(z - y)")
+    np.savetxt(tmp_path / "line.txt", np.column_stack([K, L]))
+    # The unknown optimizer ends the command before it compiles any.
+    result = run("compare", tmp_path / "line.txt", "--loss", f"{code}:half", "--optimizer", "none")
+    assert "a constant factor: 1/2 times" in result.stdout
 
 
 def test_a_test_problem_gets_its_paths_drawn(tmp_path):
