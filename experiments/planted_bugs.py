@@ -1,10 +1,12 @@
 """Bugs planted in derivatives written by hand, and which checkers find them.
 
-python -m experiments.planted_bugs
+python -m experiments.planted_bugs [--million]
 """
 
+import argparse
 import functools
 import itertools
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -216,8 +218,29 @@ def variants(model: Model) -> Iterator[tuple[str, bool, Callable, dict[str, Call
         )
 
 
-def main() -> None:
-    print(describe_setup("scipy"))
+def time_a_million() -> None:
+    """One coordinate in a million is spoilt, in each of three ways."""
+    x = np.random.default_rng(0).normal(size=10**6)
+    spoilt = np.arange(len(x)) == 123_456
+    factors = 1 + 0.01 * spoilt
+
+    def f(x: Any) -> Any:
+        return jnp.sum(jnp.log1p(x**2))
+
+    faults: dict[str, tuple[Callable, dict[str, Callable]]] = {
+        "grad": (f, {"grad": lambda x: factors * 2 * x / (1 + x**2)}),
+        "hvp": (f, {"hvp": lambda x, v: factors * 2 * (1 - x**2) / (1 + x**2) ** 2 * v}),
+        "JAX's gradient": (lambda x: f(jnp.where(spoilt, jax.lax.stop_gradient(x), x)), {}),
+    }
+    rows = []
+    for name, (function, given) in faults.items():
+        start = time.perf_counter()
+        worst = jaxreg.check_derivatives(function, x, **given).findings[name].worst
+        rows.append([name, worst[0].name, f"{time.perf_counter() - start:.1f}"])
+    print(markdown_table(["spoilt", "blamed", "seconds"], rows))
+
+
+def score() -> None:
     for dtype in (np.float64, np.float32):
         cases: Counter[tuple[str, bool]] = Counter()
         alarms: Counter[tuple[str, str]] = Counter()
@@ -240,6 +263,14 @@ def main() -> None:
             if rows:
                 header = [f"{title}, {dtype.__name__}", "cases", *CHECKERS]
                 print(f"\n{markdown_table(header, rows)}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--million", action="store_true", help="time a million parameters instead")
+    run = time_a_million if parser.parse_args().million else score
+    print(describe_setup("scipy"))
+    run()
 
 
 if __name__ == "__main__":

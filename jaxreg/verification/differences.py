@@ -44,11 +44,12 @@ class Ladder(NamedTuple):
         """
         errors = _SAFETY * self.roughness / self.lengths
         noisy_errors = np.maximum(errors, _SAFETY * self.noise / self.lengths)
-        usual = noisy_errors.argmin(axis=1, keepdims=True)
+        # Far out, f may be smooth again with quite another slope.
+        credible = self._is_unrefuted(self.estimates, noisy_errors)
+        usual = np.where(credible, noisy_errors, np.inf).argmin(axis=1, keepdims=True)
         estimate, error = _take(self.estimates, usual), _take(noisy_errors, usual)
-        misses = np.abs(self.estimates - claimed)
-        refuted_below = np.logical_or.accumulate((misses > 10 * errors)[:, ::-1], axis=1)[:, ::-1]
-        supports = (misses <= errors) & ~refuted_below
+        supports = np.abs(self.estimates - claimed) <= errors
+        supports &= self._is_unrefuted(claimed, errors)
         supports &= np.arange(errors.shape[1])[:, None] >= usual
         supports &= errors < np.maximum(error, np.abs(estimate - claimed) / 2)
         # The tread of one stair does not outweigh a clear slope of the staircase.
@@ -57,6 +58,12 @@ class Ladder(NamedTuple):
         chosen = _take(self.estimates, finer), _take(errors, finer)
         estimate, error = np.where(_take(supports, finer), chosen, (estimate, error))[:, :, 0]
         return estimate, error
+
+    def _is_unrefuted(self, values: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """Whether each step's value is anywhere near what every shorter step allows."""
+        low = np.fmax.accumulate((self.estimates - 10 * errors)[:, ::-1], axis=1)[:, ::-1]
+        high = np.fmin.accumulate((self.estimates + 10 * errors)[:, ::-1], axis=1)[:, ::-1]
+        return (low <= values + errors) & (values - errors <= high)
 
 
 def along(function: Function, point: np.ndarray, direction: np.ndarray) -> Ladder:

@@ -21,6 +21,8 @@ class Probes(NamedTuple):
     points: list[np.ndarray]
     #: How much f changes over one step along each axis.
     changes: np.ndarray
+    #: Whether the domain ends within that step.
+    at_edge: np.ndarray
 
 
 def place_probes(value: Function, x: np.ndarray, slopes: np.ndarray) -> Probes:
@@ -48,7 +50,7 @@ def place_probes(value: Function, x: np.ndarray, slopes: np.ndarray) -> Probes:
         direction = signs * rng.uniform(0.5, 1, len(x)) * inward * RATIO ** reach[guess.labels]
         points += _probe(value, x, direction, radius)
     axes = Axes(inward * RATIO ** levels[guess.labels], guess.labels, guess.number)
-    return Probes(axes, points, changes)
+    return Probes(axes, points, changes, sides != 0)
 
 
 def _probe(

@@ -34,6 +34,7 @@ class Trial:
     ) -> None:
         self.claim, self.witness, self.points = claim, witness, probes.points
         self.rows = self.columns = probes.axes
+        self._at_edge = probes.at_edge
         if isinstance(witness, Autodiff):  # which gives a whole vector for the price of one entry
             self.rows = Axes.single(probes.axes.scales)
             self.columns = self.rows if claim.order == 1 else probes.axes
@@ -57,7 +58,7 @@ class Trial:
             telling |= uncertainty <= _TELLING * self.gaps
         else:
             sharp |= (evidence.claimed == 0) & (evidence.expected == 0) & np.isfinite(uncertainty)
-            kinked[0] |= self._breaks_at_x()
+            kinked[0] |= self._breaks_at_x() & ~self._at_edge
         # At a kink NaN is a fair answer, as for the norm at zero.
         wrong = outside & telling & np.isfinite(uncertainty) & ~(kinked & np.isnan(self.gaps))
         verdicts = np.select(
@@ -89,7 +90,7 @@ class Trial:
     def _breaks_at_x(self) -> np.ndarray:
         """Where differences settle around x but not on a side of it: a jump, or a cusp."""
         error = self.evidence.error
-        at_x = np.nan_to_num(error[:, 0].max(axis=0), posinf=0)  # the domain's edge is no break
+        at_x = np.nan_to_num(error[:, 0].max(axis=0), posinf=0)
         around = error[:, 1:].min(axis=(0, 1), initial=np.inf)
         return (at_x > _TELLING * self.sizes[0]) & (self.sizes[0] * _SHARP**2 > around)
 
