@@ -159,7 +159,10 @@ def settings(dtype: type) -> Iterator[tuple[str, Model, np.ndarray]]:
 
 
 def jaxreg_passes(f: Callable, w: np.ndarray, given: dict[str, Callable]) -> bool:
-    return jaxreg.check_derivatives(f, w, **given).ok
+    report = jaxreg.check_derivatives(f, w, **given)
+    if report.verdict.name not in ("RIGHT", "WRONG"):  # not passing is less than catching
+        print(report)
+    return report.ok
 
 
 @functools.lru_cache(maxsize=1)

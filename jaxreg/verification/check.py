@@ -15,6 +15,8 @@ from jaxreg.verification.subject import Derivative, Subject
 from jaxreg.verification.trial import Trial, Verdict
 from jaxreg.verification.witnesses import Autodiff, Differences, Witness
 
+_NOTHING_TO_CHECK = "JAX cannot differentiate f, so there is nothing to check; pass grad."
+
 
 def check_derivatives(
     f: Any,
@@ -53,21 +55,19 @@ def check_derivatives(
     return DerivativeReport({found.name: found for found in findings or [nothing]}, points)
 
 
-_NOTHING_TO_CHECK = "JAX cannot differentiate f, so there is nothing to check; pass grad."
-
-
 class _Check:
+    """Works upwards: f vouches for a gradient, and that gradient for a Hessian."""
+
     def __init__(self, subject: Subject, claims: list[Derivative]) -> None:
         self.subject = subject
         self.findings: dict[str, Finding] = {}
         #: A gradient that has not been found wrong, once there is one.
         self.gradient: Derivative | None = None
         x, slopes = subject.space.x, np.ones(subject.space.size)
-        if gradient := next(
-            (d for d in [*subject.autodiff.values(), *claims] if d.order == 1), None
-        ):
+        gradients = [d for d in (*subject.autodiff.values(), *claims) if d.order == 1]
+        if gradients:
             with contextlib.suppress(WrongShape):  # reported when its turn comes
-                slopes = gradient.at(x)
+                slopes = gradients[0].at(x)
         self.probes = place_probes(subject.value, x, slopes)
 
     def run(self, order: int, claims: list[Derivative]) -> None:

@@ -117,6 +117,8 @@ def _extrapolate(
     roughness = np.maximum.accumulate(roughness[:, ::-1], axis=1)[:, ::-1]
     roughness[np.isnan(roughness)] = np.inf
     size = np.abs(centre) + np.nan_to_num(sizes[:, steps < 1], posinf=0).max(axis=(0, 1))
+    # An output that is zero by cancellation shows nothing but rounding, so it borrows a size.
+    size = np.maximum(size, 1e-6 * np.nan_to_num(size, posinf=0).max())
     noise = np.maximum(_level_stretch(roughness.min(axis=0), size), _first_stair(sizes, size))
     return Ladder(estimates[:, :-1], roughness, sizes[:, kept] == 0, lengths, noise)
 

@@ -19,22 +19,36 @@ def summarise(trial: Trial, subject: Subject, gradient: Derivative | None) -> Fi
     cells = _worst_cells(trial) if verdict != Verdict.RIGHT else []
     worst = tuple(filter(None, (_entry(trial, subject, *cell) for cell in cells)))
     pattern = name_pattern(trial, subject.space.name) if verdict == Verdict.WRONG else None
-
-    scales = trial.columns.scales
-    direction = scales * np.random.default_rng(0).uniform(0.5, 1, len(scales))
-    point = trial.points[cells[0][0] if cells else 0]
-    terms = [claim] if claim.order == 1 else [gradient, claim] if gradient else []
-    remainder = Remainder.of(subject.value, terms, point, direction) if terms else None
-
     note = None
     if verdict == Verdict.UNDECIDED:
         note = "The function is too noisy, too steep or too near the edge of its domain there."
     elif verdict == Verdict.RIGHT and claim.float32:
         note = "That allows for float32 rounding, which may hide a smaller error."
     return Finding(
-        *(claim.name, claim.order, verdict, trial.witness.name, pattern, worst, note),
-        *(trial.resolution, _error_map(trial), remainder),
+        claim.name,
+        claim.order,
+        verdict,
+        trial.witness.name,
+        pattern,
+        worst,
+        note,
+        trial.resolution,
+        _error_map(trial),
+        _remainder(trial, subject, gradient, at=cells[0][0] if cells else 0),
     )
+
+
+def _remainder(
+    trial: Trial, subject: Subject, gradient: Derivative | None, at: int
+) -> Remainder | None:
+    terms = [trial.claim]
+    if trial.claim.order == 2:
+        if not gradient:
+            return None
+        terms.append(gradient)
+    scales = trial.columns.scales
+    direction = scales * np.random.default_rng(0).uniform(0.5, 1, len(scales))
+    return Remainder.of(subject.value, terms, trial.points[at], direction)
 
 
 def _worst_cells(trial: Trial) -> list[tuple[int, int, int]]:

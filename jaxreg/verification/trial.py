@@ -57,6 +57,7 @@ class Trial:
             sharp |= self.gaps <= self.margin
             telling |= uncertainty <= _TELLING * self.gaps
         else:
+            # A parameter that f ignores has no size to measure by.
             sharp |= (evidence.claimed == 0) & (evidence.expected == 0) & np.isfinite(uncertainty)
             kinked[0] |= self._breaks_at_x() & ~self._at_edge
         # At a kink NaN is a fair answer, as for the norm at zero.
@@ -96,15 +97,13 @@ class Trial:
 
     def _sizes(self, probes: Probes, gradient: Derivative | None) -> np.ndarray:
         """The size of the terms in each entry. They may cancel at one point, but not nearby too."""
-        known = self.evidence.uncertainty < np.abs(self.evidence.expected)
-        if isinstance(self.witness, Autodiff):
-            known = np.isfinite(self.evidence.expected)
-        sizes = np.where(known, np.abs(self.evidence.expected), 0)
-        sizes = np.maximum(sizes, sizes[:3].max(axis=0))
+        sizes, by_autodiff = np.abs(self.evidence.expected), isinstance(self.witness, Autodiff)
+        known = np.isfinite(sizes) if by_autodiff else self.evidence.uncertainty < sizes
+        sizes = np.where(known, sizes, 0)
+        sizes = np.maximum(sizes, sizes[:3].max(axis=0))  # the far probe's could dwarf the others
         if self.claim.order == 1:
-            return (
-                sizes if isinstance(self.witness, Autodiff) else np.maximum(sizes, probes.changes)
-            )
+            return sizes if by_autodiff else np.maximum(sizes, probes.changes)
+        # A Hessian's entry is bounded by the geometric mean of its row's and its column's largest.
         by_row, by_column = sizes.max(axis=2), sizes.max(axis=1)
         if gradient:  # so that a Hessian of zero has a size
             slopes = [np.abs(self.rows.project(gradient.at(point))) for point in self.points]

@@ -188,6 +188,11 @@ def test_kinks():
     assert verdicts(jump)["grad"] == "KINK"
 
 
+def test_probes_leave_a_minimum_of_zero():
+    report = check_derivatives(lambda x: math.fsum(x**2), [1e-17], grad=lambda x: 2 * x + x**3)
+    assert verdicts(report) == {"grad": "WRONG"}
+
+
 def test_what_cannot_be_decided_does_not_pass():
     for report in (
         check_derivatives(lambda x: 1e20 + math.sin(x), 1, grad=np.cos),
@@ -215,6 +220,11 @@ STAMPS = with_ones(1.7e9 + K)
         (lambda x: 1e-200 * math.cos(x), 0, lambda x: -1e-200 * np.sin(x)),
         (lambda x: math.fsum(x**2), [1e-17, 0], lambda x: 2 * x),
         (lambda x: x**2 + 1e-4 * math.sin(1e3 * x), 2, lambda x: 2 * x + 0.1 * np.cos(1e3 * x)),
+        (
+            lambda x: math.log(1 - x[0] - x[1]),
+            [0.3, 0.7 - 1e-9],
+            lambda x: np.full(2, -1 / (1 - x[0] - x[1])),
+        ),
         (scribbling, [1, 2], lambda x: np.multiply(x, 8, out=x)),
         (
             lambda w: math.fsum((STAMPS @ w - L) ** 2) / 2,
@@ -226,6 +236,18 @@ STAMPS = with_ones(1.7e9 + K)
 def test_awkward_functions(f, x, grad):
     assert_derivatives(f, x, grad=grad)
     assert verdicts(check_derivatives(f, x, grad=lambda x: 1.01 * grad(x))) == {"grad": "WRONG"}
+
+
+def test_hessian_entries_that_are_zero_by_cancellation():
+    for seed in range(14, 23):
+        rng = np.random.default_rng(seed)
+        X, y = np.linalg.qr(rng.normal(size=(400, 6)))[0], 100 * rng.normal(size=400)
+        assert_derivatives(
+            lambda w, X=X, y=y: np.sum((X @ np.asarray(w) - y) ** 2) / 2,
+            y @ X,
+            grad=lambda w, X=X, y=y: (X @ w - y) @ X,
+            hessian=lambda w: np.eye(6),
+        )
 
 
 def test_a_problem_with_l1():
