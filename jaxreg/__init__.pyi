@@ -34,6 +34,7 @@ from .optimizers.stochastic import SGD as SGD
 from .optimizers.stochastic import SVRG as SVRG
 from .optimizers.trust_region import LevenbergMarquardt as LevenbergMarquardt
 from .optimizers.trust_region import TrustRegion as TrustRegion
+from .regression.each import fit_each as fit_each
 from .regression.fit import Fit as Fit
 from .regression.fit import fit as fit
 from .regression.fit import load as load

@@ -49,7 +49,11 @@ class LinearModel(BaseEstimator):
         """`Problem` looks for NaN in X, and both checks here name the row."""
         if np.asarray(y).dtype.kind == "f":
             require_finite("y", np.asarray(y))
-        X, y = validate_data(self, X, y, accept_sparse="csr", ensure_all_finite=False, **rules)
+        is_vector = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
+        if self._is_plain(X) and is_vector and len(y) == len(X):
+            self.n_features_in_ = X.shape[1]
+        else:
+            X, y = validate_data(self, X, y, accept_sparse="csr", ensure_all_finite=False, **rules)
         if weights is not None:
             weights = np.full(len(y), weights) if np.isscalar(weights) else weights
             weights = checked_weights(weights, len(y), "sample_weight")
@@ -86,8 +90,15 @@ class LinearModel(BaseEstimator):
         return fits
 
     def _features(self, X: Any) -> Any:
+        if hasattr(self, "coef_") and self._is_plain(X) and len(X[0]) == self.coef_.shape[-1]:
+            return X
         check_is_fitted(self, "coef_")
         return validate_data(self, X, reset=False, accept_sparse="csr", ensure_all_finite=False)
+
+    def _is_plain(self, X: Any) -> bool:
+        """Whether scikit-learn's checks, which take as long as a small fit, would find nothing."""
+        is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size > 0
+        return is_matrix and not hasattr(self, "feature_names_in_")
 
     def _linear_predictor(self, X: Any) -> np.ndarray:
         return linear_predictor(self._features(X), self.coef_, self.intercept_)

@@ -27,7 +27,8 @@ class _LinearClassifier(ClassifierMixin, LinearModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, weights = self._checked(X, y, sample_weight)
-        check_classification_targets(y)
+        if y.dtype.kind not in "biu" and (y.dtype.kind != "f" or np.any(y != np.floor(y))):
+            check_classification_targets(y)
         self.classes_ = np.unique(y if weights is None else y[weights > 0])
         if len(self.classes_) < 2:
             raise ValueError(f"y has only one class, {self.classes_[0]}; at least 2 are needed.")
@@ -174,7 +175,7 @@ class LogisticRegressionCV(_Logistic):
     scoring: Any = None
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        return score(self, self.scoring or "accuracy", X, y, sample_weight)
+        return score(self, self.scoring, X, y, sample_weight)
 
     def _problems(self, X: Any, codes: np.ndarray, weights: Any) -> list[Problem]:
         problem, given = (

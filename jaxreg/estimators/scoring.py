@@ -8,8 +8,8 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
 from jaxreg.objectives.problem import Problem
-from jaxreg.regression.paths import Penalties, follow, warn_of_failures
-from jaxreg.regression.validation import on_fold
+from jaxreg.regression.paths import Penalties, follow_each, warn_of_failures
+from jaxreg.regression.validation import fold_weights
 from jaxreg.solving.request import Request
 
 
@@ -27,14 +27,17 @@ def fold_scores(
 
     `model` is an estimator to put coefficients into. `y` and `weights` are as its scorer sees them.
     """
-    X, scores, results = problem.data.X, [], []
-    for training, test in check_cv(cv, y, classifier=is_classifier(model)).split(X, y):
-        fold = follow(on_fold(problem, training), penalties, request)
+    X, scores = problem.data.X, []
+    splits = list(check_cv(cv, y, classifier=is_classifier(model)).split(X, y))
+    paths = follow_each(
+        problem, [fold_weights(problem, rows) for rows, _ in splits], penalties, request
+    )
+    for fold, (_, test) in zip(paths, splits, strict=True):
         held_out = X[test], y[test], None if weights is None else weights[test]
         for result in fold:
             predicting(model, *problem.coef_and_intercept(result.params))
             scores.append(score(model, scoring, *held_out) if result.converged else np.nan)
-        results += fold
+    results = [result for fold in paths for result in fold]
     warn_of_failures(results)
     params = np.array([result.params for result in results])
     return np.reshape(scores, (-1, len(penalties.l2))), params.reshape(
@@ -48,9 +51,7 @@ def predicting(model: Any, coef: np.ndarray, intercept: Any) -> Any:
 
 
 def score(model: Any, scoring: Any, X: Any, y: np.ndarray, weights: Any) -> float:
+    if is_classifier(model) and scoring in (None, "accuracy"):  # its scorer takes longer than a fit
+        return float(np.average(model.predict(X) == np.ravel(y), weights=weights))
     weighted = {} if weights is None else {"sample_weight": weights}
-    return (
-        model.score(X, y, **weighted)
-        if scoring is None
-        else check_scoring(model, scoring)(model, X, y, **weighted)
-    )
+    return check_scoring(model, scoring or "r2")(model, X, y, **weighted)

@@ -25,15 +25,21 @@ class Block(Struct):
     def times(self, vector: jax.Array) -> jax.Array:
         """X·v"""
         if self.intercept:
-            return self.features @ vector[..., :-1].T + vector[..., -1]
-        return self.features @ vector.T
+            return self.features_times(vector[..., :-1].T) + vector[..., -1]
+        return self.features_times(vector.T)
 
     def transposed_times(self, per_row: jax.Array) -> jax.Array:
         """Xᵀ·r"""
-        product = per_row.T @ self.features  # `features.T @ per_row` would copy the block
+        product = self.times_features(per_row)
         if self.intercept:
             return jnp.concatenate([product, per_row.sum(axis=0)[..., None]], axis=-1)
         return product
+
+    def features_times(self, columns: jax.Array) -> jax.Array:
+        return self.features @ columns
+
+    def times_features(self, per_row: jax.Array) -> jax.Array:
+        return per_row.T @ self.features  # `features.T @ per_row` would copy the block
 
     def gram(self, per_row: jax.Array) -> jax.Array:
         """XᵀRX, for the diagonal R that holds `per_row`. Only its upper triangle is reliable."""

@@ -169,15 +169,20 @@ def typical_row(X: Any, weights: np.ndarray | None) -> Any:
     ]
 
 
-def on_device(array: Any, dtype: np.dtype) -> jax.Array:
-    """A copy for JAX. Making it in aligned NumPy memory is several times faster than JAX's own."""
+def on_device(array: Any, dtype: np.dtype, length: int | None = None) -> Any:
+    """A copy for JAX, with zeros added up to `length`.
+
+    Making it in aligned NumPy memory is several times faster than JAX's own way.
+    """
     if is_traced(array):
         return array.astype(dtype)
-    buffer = np.empty(array.size + _ALIGNMENT, dtype)
-    start = _entries_to_boundary(buffer)
-    aligned = buffer[start : start + array.size].reshape(array.shape)
-    aligned[...] = array
-    return jax.device_put(aligned)
+    shape = array.shape if length is None else (length, *array.shape[1:])
+    buffer = np.empty(math.prod(shape) + _ALIGNMENT, dtype)
+    aligned = buffer[_entries_to_boundary(buffer) :][: math.prod(shape)].reshape(shape)
+    aligned[: len(array)], aligned[len(array) :] = array, 0
+    # On a CPU, a compiled call takes a small array sooner than `device_put` does.
+    as_it_is = array.size <= _BLOCK_ENTRIES and jax.default_backend() == "cpu"
+    return aligned if as_it_is else jax.device_put(aligned)
 
 
 def _entries_to_boundary(array: np.ndarray) -> int:

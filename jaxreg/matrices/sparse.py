@@ -17,8 +17,11 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from jaxreg.matrices.base import Block, DesignMatrix
 from jaxreg.matrices.dense import on_device, rows_per_block, typical_row
-from jaxreg.runtime.padding import padded, rounded_size
+from jaxreg.matrices.scipy_products import HostRows
+from jaxreg.runtime.padding import rounded_size
 from jaxreg.runtime.struct import Struct
+
+Product = Callable[[HostRows, np.ndarray], np.ndarray]
 
 
 class Compressed(Struct):
@@ -37,13 +40,15 @@ class Compressed(Struct):
 
     def times(self, columns: jax.Array) -> jax.Array:
         if self.by_scipy:
-            return self.in_scipy(operator.matmul, columns, (self.height, *columns.shape[1:]))
+            return self.in_scipy(HostRows.times, columns, (self.height, *columns.shape[1:]))
         terms = (columns[self.columns].T * self.values).T
         return jax.ops.segment_sum(terms, self.entry_rows(), self.height, indices_are_sorted=True)
 
     def transposed_times(self, per_row: jax.Array) -> jax.Array:
         if self.by_scipy:
-            return self.in_scipy(lambda X, r: X.T @ r, per_row, (self.width, *per_row.shape[1:]))
+            return self.in_scipy(
+                HostRows.transposed_times, per_row, (self.width, *per_row.shape[1:])
+            )
         terms = (per_row[self.entry_rows()].T * self.values).T
         return jax.ops.segment_sum(terms, self.columns, self.width)
 
@@ -56,14 +61,12 @@ class Compressed(Struct):
     def entry_rows(self) -> jax.Array:
         return jnp.cumsum(jnp.zeros_like(self.columns).at[self.starts[1:-1]].add(1, mode="drop"))
 
-    def in_scipy(
-        self, product: Callable[[Any, Any], Any], operand: jax.Array, shape: tuple[int, ...]
-    ) -> jax.Array:
-        size = self.height, self.width
+    def in_scipy(self, product: Product, operand: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+        width = self.width
 
         def call(_: Any, out: Any, *buffers: Any) -> None:
             *parts, operand = map(np.asarray, buffers)
-            np.asarray(out)[...] = product(scipy.sparse.csr_array(tuple(parts), size), operand)
+            np.asarray(out)[...] = product(HostRows(*parts, width), operand)
 
         result = jax.ShapeDtypeStruct(shape, operand.dtype)
         callback = buffer_callback(call, result, vmap_method="sequential")
@@ -71,23 +74,23 @@ class Compressed(Struct):
 
 
 class SparseBlock(Block):
-    """All the rows. `features` is `Compressed`, with the intercept's ones as its last column."""
+    """All the rows, with `Compressed` features."""
 
-    def times(self, vector: jax.Array) -> jax.Array:
-        return self.features.times(vector.T)
+    def features_times(self, columns: jax.Array) -> jax.Array:
+        return self.features.times(columns)
 
-    def transposed_times(self, per_row: jax.Array) -> jax.Array:
+    def times_features(self, per_row: jax.Array) -> jax.Array:
         return self.features.transposed_times(per_row).T
 
     def gram(self, per_row: jax.Array) -> jax.Array:
+        width = self.features.width
         if not self.features.by_scipy:
-            centre = jnp.zeros(self.features.width, per_row.dtype)
-            return _DenseBlocks(centre, False, self.features).total(Block.gram, per_row)
-
-        def weighted(X: Any, weights: np.ndarray) -> np.ndarray:
-            return (X.T @ (scipy.sparse.diags_array(weights) @ X)).toarray()
-
-        return self.features.in_scipy(weighted, per_row, (self.features.width,) * 2)
+            centre = jnp.zeros(width, per_row.dtype)
+            return _DenseBlocks(centre, self.intercept, self.features).total(Block.gram, per_row)
+        gram = self.features.in_scipy(HostRows.gram, per_row, (width, width))
+        if not self.intercept:
+            return gram
+        return jnp.column_stack([jnp.pad(gram, ((0, 1), (0, 0))), self.transposed_times(per_row)])
 
     def mapped(self, function: Callable[[jax.Array], jax.Array]) -> Self:
         return self.replace(features=self.features.replace(values=function(self.features.values)))
@@ -98,8 +101,7 @@ class SparseBlock(Block):
         counts = chosen[stored.entry_rows()] & (stored.values != 0)
         maxima = jax.ops.segment_max(jnp.where(counts, stored.values, -jnp.inf), *by_column)
         has_zero = jax.ops.segment_sum(counts.astype(int), *by_column) < chosen.sum()
-        maxima = jnp.where(has_zero, jnp.maximum(maxima, 0), maxima)
-        return maxima[: stored.width - self.intercept]
+        return jnp.where(has_zero, jnp.maximum(maxima, 0), maxima)
 
 
 class SparseMatrix(DesignMatrix):
@@ -116,7 +118,7 @@ class SparseMatrix(DesignMatrix):
         return len(self.stored.values)
 
     def take(self, indices: jax.Array) -> jax.Array:
-        return self.stored.dense_rows(indices)[:, : len(self.centre)] + self.centre
+        return self.stored.dense_rows(indices) + self.centre
 
     def scan(
         self,
@@ -141,12 +143,12 @@ class _DenseBlocks(DesignMatrix):
         per_row: Any,
         combine: Callable[[Any, Any], Any] = operator.add,
     ) -> tuple[Any, Any]:
-        height, features = self.stored.height, len(self.centre)
-        size = min(rows_per_block(features), height)
+        height = self.stored.height
+        size = min(rows_per_block(self.stored.width), height)
         first = height % size or size
 
         def summary(indices: jax.Array) -> Any:
-            block = Block(self.stored.dense_rows(indices)[:, :features], self.intercept)
+            block = Block(self.stored.dense_rows(indices), self.intercept)
             return visit(block, jax.tree.map(lambda column: column[indices], per_row))[0]
 
         def add_block(index: jax.Array, total: Any) -> Any:
@@ -168,14 +170,14 @@ def typical_sparse_row(X: Any, weights: Any) -> np.ndarray:
 def sparse_matrix(X: Any, centre: np.ndarray, intercept: bool, by_scipy: bool) -> SparseMatrix:
     """The design matrix of a CSR array. Work is done in `centre`'s type."""
     dtype = centre.dtype
-    if intercept:
-        ones = scipy.sparse.csr_array(np.ones((X.shape[0], 1), dtype))
-        X = X - ones @ scipy.sparse.csr_array(centre[None]) if centre.any() else X
-        X = scipy.sparse.hstack([X, ones], format="csr")
+    if centre.any():
+        X = X - scipy.sparse.csr_array(np.ones((X.shape[0], 1))) @ scipy.sparse.csr_array(
+            centre[None]
+        )
     entries = rounded_size(X.nnz, steps=8)
     stored = Compressed(
-        on_device(padded(X.data, entries), dtype),
-        on_device(padded(X.indices, entries), X.indices.dtype),
+        on_device(X.data, dtype, entries),
+        on_device(X.indices, X.indices.dtype, entries),
         on_device(X.indptr, X.indices.dtype),
         X.shape[1],
         min(rounded_size(np.diff(X.indptr).max()), X.shape[1]),

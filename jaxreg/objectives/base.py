@@ -53,6 +53,10 @@ class Objective(Struct):
         """A `Curvature`'s `scale` and `reach`, with no Hessian. A zero row of it has scale 0."""
         return estimate_scale(self.hessian_product(params), params), 1.0
 
+    def least_curvature(self, params: jax.Array) -> Any:
+        """A number that no eigenvalue of the Hessian is much below; negative if none is known."""
+        return -1.0
+
     def hessian(self, params: jax.Array) -> jax.Array:
         require_hessian_fits(len(params))
         basis = jnp.eye(len(params), dtype=params.dtype)

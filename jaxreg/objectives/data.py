@@ -35,7 +35,7 @@ class Data(NamedTuple):
                 f"for several targets, pass outputs={np.shape(y)[1]}."
             )
         targets = per_row("y", y, rows, several=True)
-        _require_in_domain(loss, targets)
+        require_in_domain(loss, targets)
         outputs = _checked_outputs(loss, targets, outputs)
         weights = None if weights is None else checked_weights(weights, rows)
         offset = None if offset is None else checked_offset(offset, rows, outputs)
@@ -137,12 +137,13 @@ def _checked_outputs(loss: Loss, targets: Any, outputs: Any) -> int | None:
     return int(outputs)
 
 
-def _require_in_domain(loss: Loss, targets: Any) -> None:
+def require_in_domain(loss: Loss, targets: Any, name: str = "y") -> None:
     if loss.domain is None or is_traced(targets):
         return
     valid = np.asarray(loss.domain(targets.view()))
     if not valid.all():
         row = np.argmin(valid.reshape(len(targets), -1).all(axis=1))
         raise ValueError(
-            f"For the {loss.name} loss, y must be {loss.targets}, but row {row} has {targets[row]}."
+            f"For the {loss.name} loss, {name} must be {loss.targets}, "
+            f"but row {row} has {targets[row]}."
         )

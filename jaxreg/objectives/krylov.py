@@ -34,9 +34,17 @@ class Krylov(NamedTuple):
 
 
 def conjugate_gradients(
-    product: Product, grad: jax.Array, tolerance: Any, max_products: Any, radius: Any = jnp.inf
+    product: Product,
+    grad: jax.Array,
+    tolerance: Any,
+    max_products: Any,
+    radius: Any = jnp.inf,
+    limit: Any = jnp.inf,
 ) -> Krylov:
-    """Minimise g·s + ½sᵀHs until the residual's norm is within `tolerance` (Steihaug, 1983)."""
+    """Minimise g·s + ½sᵀHs until the residual's norm is within `tolerance` (Steihaug, 1983).
+
+    The step stays within `radius`, and each of its entries within `limit`.
+    """
 
     def unfinished(state: Krylov) -> jax.Array:
         unsolved = jnp.linalg.norm(state.residual) > tolerance
@@ -49,7 +57,7 @@ def conjugate_gradients(
         step = state.step + squared / bend * state.direction
         residual = state.residual - squared / bend * image
         direction = residual + (residual @ residual) / squared * state.direction
-        blocked = ~((bend > 0) & (jnp.linalg.norm(step) < radius))
+        blocked = ~((bend > 0) & (jnp.linalg.norm(step) < radius) & jnp.all(jnp.abs(step) <= limit))
         curvature = bend / (state.direction @ state.direction)
         return Krylov(
             jnp.where(blocked, state.step, step),

@@ -90,9 +90,7 @@ class LinearObjective(RowObjective):
     def hessian_product(self, params: jax.Array) -> Product:
         if not self.loss.is_scalar:
             return super().hessian_product(params)  # a matrix for each row is too much to keep
-        curvatures = self.matrix.each_row(
-            lambda block, rows: self.row_curvatures(block, rows, params)[:, 0, 0], self.rows
-        )
+        curvatures = self._scalar_curvatures(params)
 
         def product(vector: jax.Array) -> jax.Array:
             def visit(block: Block, curvatures: jax.Array) -> jax.Array:
@@ -113,12 +111,16 @@ class LinearObjective(RowObjective):
         scale = jnp.sqrt(diagonal + self.penalty())
         return scale, self._column_norms(diagonal, totals) / jnp.where(scale == 0, 1, scale)
 
+    def least_curvature(self, params: jax.Array) -> Any:
+        if not self.loss.is_scalar:
+            return super().least_curvature(params)
+        return jnp.where(self._scalar_curvatures(params).min() >= 0, self.l2, -1)
+
     def hessian(self, params: jax.Array) -> jax.Array:
         gram, _ = self._gram(params)
         return self.gradient_from(self.gradient_from(gram).T) + jnp.diag(self.penalty())
 
     def scaled_hessian(self, params: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """The `scale`, `matrix` and `reach` of `curvature`, with nothing factorised."""
         gram, totals = self._gram(params)
         scale, matrix = scaled(gram + jnp.diag(self.penalty()), self.null_space)
         return scale, matrix, self._column_norms(jnp.abs(jnp.diagonal(gram)), totals) / scale
@@ -156,6 +158,11 @@ class LinearObjective(RowObjective):
 
     def users_grad(self, grad: jax.Array) -> jax.Array:
         return self.centring.users_grad(grad) if self.centred else grad
+
+    def _scalar_curvatures(self, params: jax.Array) -> jax.Array:
+        return self.matrix.each_row(
+            lambda block, rows: self.row_curvatures(block, rows, params)[:, 0, 0], self.rows
+        )
 
     def _transposed_times(self, block: Block, slopes: jax.Array) -> jax.Array:
         if self.loss.is_scalar:

@@ -215,15 +215,21 @@ class Problem:
         size = sample_size(self.data.rows, self.arrangement.columns)
         if size is None or self._unusualness is None:
             return None
-        return draw_sample(objective, self.data, self.default_start(), self._unusualness, size)
+        if size not in self._samples:
+            start = self.default_start()
+            self._samples[size] = draw_sample(objective, self.data, start, self._unusualness, size)
+        return objective.replace(**self._samples[size])
 
-    def varied(self, *, weights: Any = None, **penalties: float) -> Self:
-        """The problem with other weights, `l2` or `l1`. It shares this one's X."""
+    def varied(self, *, y: Any = None, weights: Any = None, **penalties: float) -> Self:
+        """The problem with other targets, weights, `l2` or `l1`. It shares this one's X."""
         other = copy.copy(self)
         vars(other).update(penalties)
         if weights is not None:
-            other.data = self.data._replace(weights=checked_weights(weights, self.data.rows))
-            other._rows = {}
+            other.data = other.data._replace(weights=checked_weights(weights, self.data.rows))
+        if y is not None:
+            other.data = other.data._replace(y=y)
+        if other.data is not self.data:
+            other._rows, other._samples = {}, {}
         return other
 
     def on(self, data: Data) -> Self:
@@ -244,6 +250,7 @@ class Problem:
             data = data._replace(X=np.where(weights[:, None] > 0, X, X[weights.argmax()]))
         self._storage = Storage(data, self.intercept, self.row_loss)
         self._rows: dict[tuple[np.dtype, int | None], Rows] = {}
+        self._samples: dict[int, dict[str, Any]] = {}
         self._unusualness = None
         iterative = not (
             self.model or self.loss.quadratic or is_sparse(X) or under_transformation()

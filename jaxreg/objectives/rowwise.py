@@ -11,6 +11,7 @@ from jax import lax
 from jaxreg.matrices.base import Block, DesignMatrix
 from jaxreg.matrices.dense import SmallMatrix
 from jaxreg.objectives.base import Objective, require_hessian_fits
+from jaxreg.objectives.curvature import scaled
 from jaxreg.objectives.point import Point
 from jaxreg.objectives.rows import RowFunction, Rows
 from jaxreg.runtime.precision import epsilon
@@ -73,6 +74,17 @@ class RowObjective(Objective):
     def row_curvatures(self, block: Block, rows: Rows, params: jax.Array) -> jax.Array:
         return rows.weigh(self.loss.curvatures(self.predictors(block, rows, params), rows.targets))
 
+    def scaled_hessian(self, params: jax.Array) -> tuple[jax.Array, jax.Array, Any]:
+        """The `scale`, `matrix` and `reach` of `curvature`, with nothing factorised."""
+        return *scaled(self.hessian(params), None), 1.0
+
+    def gauss_newton_matrix(self, params: jax.Array) -> jax.Array:
+        def visit(block: Block, rows: Rows) -> jax.Array:
+            jacobian, _ = self._weighted_jacobian(block, rows, params, jnp.abs)
+            return jacobian.T @ jacobian
+
+        return self.matrix.total(visit, self.rows) + jnp.diag(self.penalty())
+
     def gauss_newton_root(self, params: jax.Array) -> jax.Array:
         root, _ = self.weighted_root(params, jnp.abs)
         return self.with_penalty(jax.vmap(self.gradient_from)(root))
@@ -91,9 +103,8 @@ class RowObjective(Objective):
             return jnp.pad(factor, ((0, len(params) - len(factor)), (0, 0)))
 
         def visit(block: Block, rows: Rows) -> tuple[jax.Array, jax.Array]:
-            roots = _square_roots(self.row_curvatures(block, rows, params), adjust)
-            gradients = jax.vmap(lambda slopes: self.row_gradients(block, params, slopes), 2)(roots)
-            return triangle(gradients.reshape(-1, len(params))), jnp.sum(roots**2, axis=(0, 2))
+            jacobian, totals = self._weighted_jacobian(block, rows, params, adjust)
+            return triangle(jacobian), totals
 
         def combine(a: jax.Array, b: jax.Array) -> jax.Array:
             return triangle(a, b) if a.ndim == 2 else a + b
@@ -114,6 +125,13 @@ class RowObjective(Objective):
         batch = self.on_rows(indices)
         shares = jnp.full(len(indices), self.matrix.rows / len(indices), self.l2.dtype)
         return batch.replace(rows=batch.rows._replace(weights=batch.rows.weigh(shares)))
+
+    def _weighted_jacobian(
+        self, block: Block, rows: Rows, params: jax.Array, adjust: Callable[[jax.Array], jax.Array]
+    ) -> tuple[jax.Array, jax.Array]:
+        roots = _square_roots(self.row_curvatures(block, rows, params), adjust)
+        gradients = jax.vmap(lambda slopes: self.row_gradients(block, params, slopes), 2)(roots)
+        return gradients.reshape(-1, len(params)), jnp.sum(roots**2, axis=(0, 2))
 
 
 def _square_roots(matrices: jax.Array, adjust: Callable[[jax.Array], jax.Array]) -> jax.Array:

@@ -4,6 +4,8 @@ Rows are drawn in proportion to how unusual they are and weighted back, so rare 
 classes are present, and the order of the rows does not matter.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -41,7 +43,8 @@ def sample_size(rows: int, columns: int) -> int | None:
 
 def draw_sample(
     objective: LinearObjective, data: Data, start: np.ndarray, unusual: np.ndarray, size: int
-) -> LinearObjective:
+) -> dict[str, Any]:
+    """The `matrix` and `rows` of the sample's objective."""
     chances = np.asarray(_chances(objective, start, unusual, size))
     # One draw from each of `size` equal shares of the total chance.
     cumulative = np.cumsum(chances, dtype=np.float64)
@@ -53,7 +56,7 @@ def draw_sample(
     weights = share / chances[picks] * (1 if drawn.weights is None else drawn.weights)
     rows = device_rows(drawn._replace(weights=weights), objective.loss, centre.dtype)
     matrix = dense_matrix(drawn.X, centre, objective.matrix.intercept, objective.loss.width**2)
-    return objective.replace(matrix=matrix, rows=rows)
+    return {"matrix": matrix, "rows": rows}
 
 
 @compiled

@@ -50,8 +50,8 @@ class Storage:
         """`data` may differ from the stored rows in its weights."""
         if length is not None:
             weights = np.ones(data.rows) if data.weights is None else data.weights
-            data = data._replace(X=data.X[:, :0]).on_rows(self._picks(length))
-            data = data._replace(weights=padded(weights, length))
+            y, offset = (a if a is None else self._padded(a, length) for a in (data.y, data.offset))
+            data = data._replace(y=y, offset=offset, weights=padded(weights, length))
         with jax.ensure_compile_time_eval():
             return device_rows(data, self._loss, dtype)
 
@@ -66,14 +66,12 @@ class Storage:
             origin = sparse.typical_sparse_row(X, weights).astype(dtype) if centre else origin
             return sparse.sparse_matrix(X, origin, self._intercept, by_scipy)
         origin = typical_row(X, weights).astype(dtype) if centre else origin
-        X = X if length is None else X[self._picks(length)]
+        X = X if length is None else self._padded(X, length)
         return dense_matrix(X, origin, self._intercept, self._loss.width**2)
 
-    def _picks(self, length: int) -> np.ndarray:
+    def _padded(self, array: np.ndarray, length: int) -> np.ndarray:
         weights = self._data.weights
-        return padded(
-            np.arange(self._data.rows), length, 0 if weights is None else weights.argmax()
-        )
+        return padded(array, length, array[0 if weights is None else weights.argmax()])
 
 
 def device_rows(data: Data, loss: RowFunction, dtype: np.dtype) -> Rows:
@@ -85,4 +83,4 @@ def device_rows(data: Data, loss: RowFunction, dtype: np.dtype) -> Rows:
         library = library_of(offset)
         offset = library.broadcast_to(offset.reshape(len(y), -1), (len(y), loss.outputs or 1))
         offset = library.pad(offset, ((0, 0), (0, loss.extras)))
-    return Rows(targets, *jax.tree.map(lambda a: on_device(a, dtype), (data.weights, offset)))
+    return Rows(targets, *(a if a is None else on_device(a, dtype) for a in (data.weights, offset)))

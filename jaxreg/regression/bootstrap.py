@@ -7,32 +7,31 @@ import numpy as np
 
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.checks import require_count
-from jaxreg.solving.minimize import solve
+from jaxreg.solving.batch import solve_each
 from jaxreg.solving.request import Request
-from jaxreg.solving.result import ConvergenceWarning
-from jaxreg.solving.task import Task
+from jaxreg.solving.result import ConvergenceWarning, Result
 
 _MOST_FAILED = 0.1
+_WEIGHTS_AT_ONCE = 2**22
 
 
 def bootstrap_params(
-    problem: Problem, params: np.ndarray, bounds: Any, clusters: Any, draws: int, seed: int
+    problem: Problem, found: Result, bounds: Any, clusters: Any, draws: int, seed: int
 ) -> np.ndarray:
     """The flat parameters of each draw that has a unique minimum."""
     require_count("draws", draws, least=2)
     generator, data = np.random.default_rng(seed), problem.data
     weights = np.ones(data.rows) if data.weights is None else data.weights.astype(float)
 
-    start = None if problem.loss.quadratic and not problem.model else params
-
-    def refit(weights: np.ndarray) -> tuple[np.ndarray, Any]:
-        task = Task.of(problem.varied(weights=weights), start, (), bounds, pad=True)
-        result, rank = solve(task, Request(), with_rank=True)
-        return problem.vector("params", result.params), (result.converged, rank)
-
-    usual = refit(weights)[1]
-    refits = [refit(_drawn(generator, weights, clusters)) for _ in range(int(draws))]
-    kept = [found for found, outcome in refits if outcome == usual]
+    start = None if problem.loss.quadratic and not problem.model else found.params
+    at_once, kept = max(_WEIGHTS_AT_ONCE // data.rows, 1), []
+    for first in range(0, int(draws), at_once):
+        drawn = _drawn(generator, weights, clusters, min(at_once, int(draws) - first))
+        results = solve_each(problem, {"weights": drawn}, Request(), start, bounds)
+        # A draw that loses a rare column says so, by its rank.
+        kept += [
+            r.params for r in results if r.converged and (problem.l2 or r.message == found.message)
+        ]
     failed = f"{draws - len(kept)} of {draws} bootstrap draws have no unique minimum"
     if len(kept) < (1 - _MOST_FAILED) * draws:
         raise ValueError(f"{failed}, as a class or category is too rare; use kind='sandwich'.")
@@ -41,8 +40,12 @@ def bootstrap_params(
     return np.array(kept)
 
 
-def _drawn(generator: np.random.Generator, weights: np.ndarray, clusters: Any) -> np.ndarray:
+def _drawn(
+    generator: np.random.Generator, weights: np.ndarray, clusters: Any, draws: int
+) -> np.ndarray:
     if clusters is None:
-        return generator.multinomial(round(weights.sum()), weights / weights.sum()).astype(float)
+        return generator.multinomial(round(weights.sum()), weights / weights.sum(), draws)
     counted = np.bincount(clusters, weights) > 0
-    return weights * generator.multinomial(counted.sum(), counted / counted.sum())[clusters]
+    return (
+        weights * generator.multinomial(counted.sum(), counted / counted.sum(), draws)[:, clusters]
+    )

@@ -11,6 +11,7 @@ from jaxreg.regression.information import Information
 from jaxreg.regression.inputs import Inputs
 from jaxreg.regression.residuals import Residuals, score_products
 from jaxreg.runtime.precision import call_on_host
+from jaxreg.solving.result import Result
 
 
 class Statistics(NamedTuple):
@@ -29,8 +30,9 @@ class Statistics(NamedTuple):
 class Evidence:
     """Weights count rows here too. Call the methods in full precision."""
 
-    def __init__(self, inputs: Inputs, params: np.ndarray, value: float, bounds: Any) -> None:
-        self.inputs, self.params, self._value, self._bounds = inputs, params, value, bounds
+    def __init__(self, inputs: Inputs, found: Result, bounds: Any) -> None:
+        """`found` has flat parameters."""
+        self.inputs, self._found, self._bounds = inputs, found, bounds
         self.clusters = None if inputs.groups is None else self.numbered(inputs.groups)
 
     def numbered(self, clusters: Any) -> np.ndarray:
@@ -60,7 +62,7 @@ class Evidence:
         information = self._information
         if kind == "bootstrap":
             problem = self.inputs.problem
-            found = bootstrap_params(problem, self.params, self._bounds, clusters, draws, seed)
+            found = bootstrap_params(problem, self._found, self._bounds, clusters, draws, seed)
             return information.masked(np.atleast_2d(np.cov(found, rowvar=False)))
         root = information.users_rows(information.root)
         if kind == "model":
@@ -88,7 +90,7 @@ class Evidence:
 
     @functools.cached_property
     def _information(self) -> Information:
-        return Information(self.inputs.problem, self.params, self._value, self._bounds)
+        return Information(self.inputs.problem, self._found.params, self._found.value, self._bounds)
 
     @functools.cached_property
     def _residuals(self) -> Residuals:

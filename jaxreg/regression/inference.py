@@ -38,10 +38,11 @@ class Inference:
             obstacle = "l1 chose the coefficients, which makes the usual tests invalid"
         elif problem.size > MAX_HESSIAN_SIZE:
             obstacle = f"a covariance is limited to {MAX_HESSIAN_SIZE:,} parameters"
-        evidence = Evidence(inputs, params.copy(), result.value, bounds)
+        params = params.copy()
+        evidence = Evidence(inputs, dataclasses.replace(result, params=params), bounds)
         count = _count(evidence.clusters)
         kind = "model" if problem.loss.likelihood and count is None else "sandwich"
-        return cls(evidence.params, obstacle, kind, count, evidence=evidence)
+        return cls(params, obstacle, kind, count, evidence=evidence)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"evidence": None}

@@ -12,6 +12,7 @@ from jaxreg.regression.inputs import Inputs
 from jaxreg.runtime.checks import real_array, require_number
 from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.precision import full_precision
+from jaxreg.solving.batch import flat_result, solve_each, suits_batches
 from jaxreg.solving.least_squares import LeastSquares, suits_least_squares
 from jaxreg.solving.minimize import solve
 from jaxreg.solving.request import Request
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _AUTOMATIC_VALUES = 20
+_FOLDS_AT_ONCE = 16
 _MOST_VALUES = 10_000
 
 
@@ -106,12 +108,27 @@ def follow(problem: Problem, penalties: Penalties, request: Request) -> list[Res
             if is_wide(problem) and l1 == 0:
                 start = None  # solving among the rows gains more than a start does
             result = moments and moments.solve(l2, l1, start, refine=False)
-            if result is None:
-                task = Task.of(problem.varied(l2=l2, l1=l1), start, (), None, pad=True)
-                result = solve(task, request)[0]
-            results[index] = dataclasses.replace(result, params=problem.vector("p", result.params))
+            results[index] = result or flat_result(problem.varied(l2=l2, l1=l1), request, start)
             start = results[index].params if result.converged else None
     return [results[index] for index in range(len(results))]
+
+
+def follow_each(
+    problem: Problem, weights: list[np.ndarray], penalties: Penalties, request: Request
+) -> list[list[Result]]:
+    """`follow`, for each vector of weights."""
+    count = len(penalties.l2)
+    if not suits_batches(problem.varied(l1=penalties.l1.max())):
+        return [follow(problem.varied(weights=each), penalties, request) for each in weights]
+    results = []
+    for first in range(0, len(weights), _FOLDS_AT_ONCE):
+        folds = weights[first : first + _FOLDS_AT_ONCE]
+        changes = {
+            "weights": np.repeat(folds, count, axis=0),
+            "l2": np.tile(penalties.l2, len(folds)),
+        }
+        results += solve_each(problem, changes, request)
+    return [results[first : first + count] for first in range(0, len(results), count)]
 
 
 def warn_of_failures(results: list[Result]) -> None:

@@ -11,7 +11,7 @@ from jaxreg.objectives.problem import Problem
 from jaxreg.regression.fit import Fit, fitted, warned
 from jaxreg.regression.inputs import Inputs
 from jaxreg.regression.leave_one_out import left_out_predictions
-from jaxreg.regression.paths import Penalties, follow, warn_of_failures
+from jaxreg.regression.paths import Penalties, follow_each, warn_of_failures
 from jaxreg.runtime.checks import require_count
 from jaxreg.solving.request import Request
 
@@ -87,33 +87,26 @@ def validated(inputs: Inputs, l2: Any, l1: Any, cv: Any, request: Request) -> Va
     return Validation(*penalties, mean, np.sqrt(variance), warned(fitted(chosen, request)))
 
 
-def on_fold(problem: Problem, rows: Any) -> Problem:
-    """The problem with the weights of all other rows set to zero."""
+def fold_weights(problem: Problem, rows: Any) -> np.ndarray:
+    """The problem's weights, with those of all other rows set to zero."""
     counts = np.bincount(np.arange(problem.data.rows)[rows], minlength=problem.data.rows)
-    weights = problem.data.weights
-    return problem.varied(weights=counts if weights is None else counts * weights)
+    return counts if problem.data.weights is None else counts * problem.data.weights
 
 
 def _fold_by_fold(
     problem: Problem, penalties: Penalties, splits: Iterator[Any], request: Request
 ) -> tuple[np.ndarray, np.ndarray]:
-    losses, weights, results = [], [], []
-    for training, test in splits:
-        if problem.data.weights is not None and not problem.data.weights[test].any():
-            continue
-        fold, held_out = (
-            follow(on_fold(problem, training), penalties, request),
-            on_fold(problem, test),
-        )
-        weights.append(held_out.data.weights.sum())
-        losses.append(
-            [held_out.value(r.params) / weights[-1] if r.converged else np.nan for r in fold]
-        )
-        results += fold
-    if not results:
+    folds = [[fold_weights(problem, rows) for rows in split] for split in splits]
+    folds = [(training, test) for training, test in folds if test.any()]
+    if not folds:
         raise ValueError("cv gave no folds.")
-    warn_of_failures(results)
-    return np.array(losses), np.array(weights)
+    training, tests = zip(*folds, strict=True)
+    paths, losses = follow_each(problem, list(training), penalties, request), []
+    for results, test in zip(paths, tests, strict=True):
+        held_out = problem.varied(weights=test / test.sum())
+        losses.append([held_out.value(r.params) if r.converged else np.nan for r in results])
+    warn_of_failures([result for results in paths for result in results])
+    return np.array(losses), np.sum(tests, axis=1)
 
 
 def _row_by_row(problem: Problem, l2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -128,17 +128,25 @@ def _by_products(objective: Objective, progress: Progress, tol: jax.Array) -> Ve
     grad = point.grad / scale
     grad = jnp.where(jnp.abs(grad) <= GRADIENT_NOISE * eps * terms, 0, grad)
     noise = GRADIENT_NOISE * eps * jnp.linalg.norm(jnp.where(grad == 0, 0, terms))
-    tolerance = jnp.maximum(weak_curvature(params) * jnp.linalg.norm(grad), noise)
-    # The iterates only grow, so a step that is plainly too long need not be finished.
+    least = objective.least_curvature(params) / jnp.max(scale) ** 2
+    # What is left of the gradient could hide a step that much larger as the curvature is small.
+    shrinkage = jnp.clip(least, weak_curvature(params), 1e-3)
+    tolerance = jnp.maximum(shrinkage * jnp.linalg.norm(grad), noise)
+    resolution = NEGLIGIBLE * objective.statistical_error(point, scale, reach)
+
+    # The iterates grow toward the step, so one that is plainly too long need not be finished.
     too_long = 100 * tol * jnp.linalg.norm(scale * progress.extent)
-    newton = conjugate_gradients(scaled_product, grad, tolerance, _MAX_PRODUCTS, too_long)
+    size = jnp.maximum(
+        jnp.maximum(jnp.abs(params), jnp.abs(objective.users_params(params))), resolution
+    )
+    limit = jnp.where((least > 0) & (resolution > 0), 10 * tol * scale * size, jnp.inf)
+    newton = conjugate_gradients(scaled_product, grad, tolerance, _MAX_PRODUCTS, too_long, limit)
     solved = jnp.linalg.norm(newton.residual) <= tolerance
     step = newton.step / scale
-    resolution = NEGLIGIBLE * objective.statistical_error(point, scale, reach)
     excess = step_excess(objective, point, step, scale, resolution, tol, progress)
     excess = jnp.where(solved, excess, jnp.maximum(excess, 100))
 
-    downward, searched = downward_direction(scaled_product, params, excess <= 1)
+    downward, searched = downward_direction(scaled_product, params, (excess <= 1) & (least < 0))
     products = SCALING_PRODUCTS + newton.products + searched
     return Verdict(
         excess=excess,

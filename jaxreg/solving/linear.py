@@ -52,6 +52,11 @@ def suits_dense_hessian(problem: Problem) -> bool:
     return problem.size <= (DENSE_SIZE if problem.l2 > 0 else 4 * DENSE_SIZE)
 
 
+def is_small(problem: Problem) -> bool:
+    """Whether a fresh Hessian at every step costs less than any way around it."""
+    return problem.data.rows * problem.size**2 <= _CHEAP_HESSIAN and not problem.is_worth_sampling
+
+
 class LinearSolver:
     """One solve of a centred task. Each stage goes on from the last, within one budget."""
 
@@ -67,7 +72,7 @@ class LinearSolver:
 
     def solve(self, with_rank: bool) -> tuple[Result, int | None]:
         """The result, and the rank of X if it is wanted or comes free."""
-        if self._is_small() and self.request.is_plain and not self.problem.loss.quadratic:
+        if is_small(self.problem) and self.request.is_plain and not self.problem.loss.quadratic:
             quick = quick_newton(self.objective, self.params, self.limits, with_rank)
             if quick is not None:
                 return quick, self.objective.arrangement.features if with_rank else None
@@ -108,7 +113,7 @@ class LinearSolver:
             self._run(self._compiled(Newton(Wolfe())))
 
     def _solve_iteratively(self) -> None:
-        if self._is_small():
+        if is_small(self.problem):
             run = self._run(self._compiled(Newton(Wolfe())), steps=_QUICK_STEPS)
             self._adapt_to_design(None, run.verdict and run.verdict.curvature)
         else:
@@ -169,10 +174,6 @@ class LinearSolver:
         self.objective = self.objective.replace(precise=precise)
         return precise
 
-    def _is_small(self) -> bool:
-        rows = self.objective.matrix.rows
-        return rows * self.problem.size**2 <= _CHEAP_HESSIAN and not self.problem.is_worth_sampling
-
     def _weak(self) -> float:
         return 10 * weak_curvature(self.params)
 
@@ -181,7 +182,10 @@ class LinearSolver:
     ) -> Run:
         left = self._steps_left()
         limits = Limits(self.limits.tol if tol is None else tol, min(steps, left), self.limits.stop)
-        check_first = self.result is not None or self.task.start_is_given
+        # A sample can vouch only along a step, so checking the start would cost a full Hessian.
+        check_first = self.result is not None or (
+            self.task.start_is_given and not options.get("sample")
+        )
         run = Run(
             self.objective,
             optimizer,

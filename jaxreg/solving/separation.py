@@ -34,6 +34,13 @@ def diagnose(task: Task, run: Run, result: Result) -> Result:
         return result
     if result.converged and 0 < result.steps < _SUSPICIOUS_STEPS:
         return result
+    problem = task.problem
+    if (
+        problem.l2 > 0
+        and problem.row_loss.is_scalar
+        and np.ptp(problem.data.counted_targets() + 0.0)
+    ):
+        return result  # only the intercept is free to run away, and the rows pull it both ways
     found = (run.verdict.newton_step, run.verdict.flat) if run.verdict else ()
     message = _Inquiry(task, np.array([run.point.params, *found])).explanation()
     if message is None and not result.converged:

@@ -1,0 +1,62 @@
+"""`fit_each`: one model, fitted separately to each of many sets of targets."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jaxreg.losses.facts import RowLoss
+from jaxreg.objectives.data import checked_weights, require_in_domain
+from jaxreg.objectives.problem import Problem
+from jaxreg.regression.paths import warn_of_failures
+from jaxreg.runtime.checks import real_array, require_finite
+from jaxreg.solving.batch import solve_each
+from jaxreg.solving.request import Request
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fits:
+    """As in a `Result`, with a first axis over the fits."""
+
+    params: Any
+    value: np.ndarray
+    status: np.ndarray
+    converged: np.ndarray
+
+
+def fit_each(
+    loss: RowLoss,
+    X: Any,
+    Y: Any,
+    *,
+    weights: Any = None,
+    tol: float | None = None,
+    max_steps: int | None = None,
+    bounds: tuple[Any, Any] | None = None,
+    **options: Any,
+) -> Fits:
+    """Fit the same X to each row of `Y`.
+
+    `weights` may be shaped like `Y`. `options` are those of `Problem`.
+    """
+    changes = {"y": real_array("Y", Y)}
+    if changes["y"].ndim != 2 or not len(changes["y"]):
+        raise ValueError(f"Y must have a row of targets for each fit, but has shape {np.shape(Y)}.")
+    require_finite("Y", changes["y"])
+    if np.ndim(weights) == 2:
+        if np.shape(weights) != np.shape(Y):
+            raise ValueError(f"weights has shape {np.shape(weights)}, but Y has {np.shape(Y)}.")
+        changes["weights"] = np.array(
+            [checked_weights(row, len(row)) for row in np.asarray(weights)]
+        )
+        weights = None
+    # The largest class, if there are classes, sets the number of outputs for all.
+    widest = changes["y"][changes["y"].max(axis=1).argmax()]
+    problem = Problem(loss, X, widest, weights=weights, **options)
+    require_in_domain(problem.loss, changes["y"], "Y")
+    results = solve_each(problem, changes, Request(tol=tol, max_steps=max_steps), bounds=bounds)
+    warn_of_failures(results)
+    params, *others = (
+        np.array([getattr(r, f.name) for r in results]) for f in dataclasses.fields(Fits)
+    )
+    return Fits(problem.layout.unflatten(params), *others)
