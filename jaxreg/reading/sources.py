@@ -1,0 +1,84 @@
+"""A file's bytes, from disk or a pipe, gzipped or not."""
+
+import contextlib
+import gzip
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import charset_normalizer
+import typer
+
+from jaxreg.reading import limits
+
+CHUNK_BYTES = 2**20
+# Among many code pages, a few accented letters are too little to choose by.
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
+
+class Source(NamedTuple):
+    name: str
+    #: A plain file stays on disk, where polars can map it.
+    content: Path | bytes
+
+    @classmethod
+    def of(cls, path: Path) -> "Source":
+        """The path `-` is standard input."""
+        name = "standard input" if str(path) == "-" else str(path)
+        if str(path) != "-" and path.is_file():
+            source = cls(name, path.absolute())
+        else:
+            with typer.open_file(str(path), "rb") as pipe:
+                source = cls(name, _drained(pipe, name))
+        limits.require_within(limits.MAX_BYTES, source.size, "bytes", name)
+        if not source.head().startswith(b"\x1f\x8b"):
+            return source
+        with source.open() as packed, source.read_as("gzip"), gzip.open(packed) as stream:
+            return cls(name, _drained(stream, name, source.size))  # type: ignore[arg-type]
+
+    @property
+    def size(self) -> int:
+        return self.content.stat().st_size if isinstance(self.content, Path) else len(self.content)
+
+    def open(self) -> IO[bytes]:
+        content = self.content
+        return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
+
+    def head(self) -> bytes:
+        with self.open() as file:
+            return file.read(CHUNK_BYTES)
+
+    def decoded(self, encoding: str | None) -> tuple[bytes, str]:
+        """The text as UTF-8, and the encoding that it had."""
+        candidates = [encoding] if encoding else _USUAL_ENCODINGS
+        with self.open() as file:
+            match = charset_normalizer.from_fp(
+                file, cp_isolation=candidates, threshold=100, preemptive_behaviour=False
+            ).best()
+        if match is None or "\0" in str(match):
+            raise ValueError(
+                f"{self.name} is not a text file in {', '.join(candidates)}, nor Parquet, xlsx or "
+                "npy. Save the table as CSV, or name its encoding with --encoding."
+            )
+        return str(match).encode(), match.encoding
+
+    @contextlib.contextmanager
+    def read_as(self, form: str) -> Iterator[None]:
+        """Each library has its own many exceptions for a damaged file."""
+        try:
+            yield
+        except Exception as error:
+            if str(error).startswith(self.name):
+                raise
+            reason = str(error).partition("\n")[0].rstrip(".")
+            raise ValueError(f"{self.name} cannot be read as {form}: {reason}.") from None
+
+
+def _drained(stream: IO[bytes], name: str, packed: int | None = None) -> bytes:
+    buffer = io.BytesIO()
+    while buffer.write(stream.read(CHUNK_BYTES)):
+        limits.require_within(limits.MAX_BYTES, buffer.tell(), "bytes", name)
+        if packed:
+            limits.require_expansion(packed, buffer.tell(), name)
+    return buffer.getvalue()

@@ -1,0 +1,91 @@
+"""A table as it was read, which remembers where in its file each row came from."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+_LISTED = 12
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    source: str
+    #: Float64 where the reader could tell, and otherwise the cells as text.
+    frame: pl.DataFrame
+    #: Each row's place in the file, counted from 1 in `unit`s.
+    lines: np.ndarray
+    unit: str = "line"
+    has_names: bool = True
+    #: None if no cell shows which mark it is.
+    decimal: str | None = None
+    #: What the reader decided, for the user to check.
+    notes: tuple[str, ...] = ()
+    #: A LIBSVM file's features, with index j in column j. `frame` then holds just the labels.
+    sparse: Any = None
+
+    def __post_init__(self) -> None:
+        if not self.frame.height:
+            raise ValueError(f"{self.source} holds no rows of data.")
+
+    @property
+    def names(self) -> list[str]:
+        return self.frame.columns
+
+    def find(self, name: str, option: str) -> str:
+        found = find_name(name, self.names)
+        if found is None:
+            raise ValueError(
+                f"{self.source} has no column {name!r} ({option}); it has {listed(self.names)}."
+            )
+        return found
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}"
+
+    def error_at(self, row: int, name: str, fault: str) -> ValueError:
+        column = repr(name) if self.has_names else name.removeprefix("column ")
+        return ValueError(f"{self.source}, {self.place(row)}, column {column}: {fault}.")
+
+    def with_frame(self, frame: pl.DataFrame) -> "Table":
+        return dataclasses.replace(self, frame=frame)
+
+    def where(self, kept: np.ndarray) -> "Table":
+        if kept.all():
+            return self
+        sparse = None if self.sparse is None else self.sparse[kept]
+        frame, lines = self.frame.filter(kept), self.lines[kept]
+        return dataclasses.replace(self, frame=frame, lines=lines, sparse=sparse)
+
+    def complete_rows(self, remedy: str | None) -> np.ndarray:
+        """A mask of the rows that lack nothing. With a `remedy`, any other row is an error."""
+        complete = np.ones(self.frame.height, bool)
+        for column in self.frame:
+            if column.null_count():
+                complete &= column.is_not_null().to_numpy()
+                if remedy:
+                    fault = f"the value is missing; fill it in, or pass {remedy}"
+                    raise self.error_at(int(complete.argmin()), column.name, fault)
+        return complete
+
+
+def default_name(number: int) -> str:
+    return f"column {number}"
+
+
+def find_name(name: str, names: Sequence[str]) -> str | None:
+    """The column that a user means: as typed, in another letter case, or by its number."""
+    if name in names:
+        return name
+    alike = [other for other in names if other.lower() == name.strip().lower()]
+    if len(alike) == 1:
+        return alike[0]
+    return names[int(name) - 1] if name.isdecimal() and 0 < int(name) <= len(names) else None
+
+
+def listed(names: Iterable[Any]) -> str:
+    texts = list(map(str, names))
+    more = f" and {len(texts) - _LISTED:,} more" if len(texts) > _LISTED else ""
+    return ", ".join(text[:60] for text in texts[:_LISTED]) + more
