@@ -4,16 +4,25 @@ import importlib.util
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
 
 import jaxreg
-from jaxreg.comparison.contest import Entrant
-from jaxreg.suite import Case
+from jaxreg import losses
+from jaxreg.cli.arguments import split_numbers
+from jaxreg.runtime.precision import full_precision
+from jaxreg.solving.task import Task
 
-LOSSES = {"logistic": jaxreg.losses.logistic, "squared": jaxreg.losses.squared}
+if TYPE_CHECKING:  # `fit` has no need to import these
+    from jaxreg.comparison.contest import Entrant
+    from jaxreg.suite import Case
+
+LOSSES = {name.replace("_", "-"): loss for name, loss in losses.BUILT_IN.items()}
 
 #: Each is built from a function that gives a safe gradient step, which only some need.
-OPTIMIZERS: dict[str, Callable[[Callable[[], float]], Entrant]] = {
+OPTIMIZERS: dict[str, Callable[[Callable[[], float]], "Entrant"]] = {
     "default": lambda step: None,
     "fixed-step": lambda step: jaxreg.GradientDescent(step()),
     "exact-search": lambda step: jaxreg.GradientDescent(jaxreg.Exact()),
@@ -37,7 +46,7 @@ OPTIMIZERS: dict[str, Callable[[Callable[[], float]], Entrant]] = {
 }
 
 
-def optimizer(name: str, safe_step: Callable[[], float]) -> Entrant:
+def optimizer(name: str, safe_step: Callable[[], float]) -> "Entrant":
     if name.lower().startswith("scipy:"):
         return jaxreg.SciPy(name.partition(":")[2])
     if names_a_file(name):
@@ -52,12 +61,34 @@ def optimizer(name: str, safe_step: Callable[[], float]) -> Entrant:
 def loss(name: str) -> Any:
     if names_a_file(name):
         return from_file(name)
-    return LOSSES[_known("loss", name, LOSSES, ["file.py:function"])]
+    name, _, setting = name.partition(":")
+    found = LOSSES[_known("loss", name, LOSSES, ["file.py:function"])]
+    if not isinstance(found, losses.Loss):
+        return found(*split_numbers(f"The setting of {name}", setting) if setting else ())
+    if setting:
+        raise ValueError(f"The {name} loss has no setting.")
+    return found
 
 
-def case(name: str, x0: list[float] | None) -> Case:
+def safe_step(f: Any, x0: Any = None, args: tuple[Any, ...] = ()) -> float:
+    """One over the largest curvature at the start, where the built-in losses curve most."""
+    if isinstance(f, jaxreg.Problem):
+        hessian = f.hessian(f.default_start() if x0 is None else x0)
+    else:
+        with full_precision():
+            task = Task.of(f, x0, args, None)
+            hessian = np.asarray(jax.jit(task.smooth.hessian)(task.start))
+    largest = np.abs(np.linalg.eigvalsh(hessian)).max() if np.isfinite(hessian).all() else 0
+    if not largest:
+        raise ValueError(
+            "No curvature at the start to set a fixed step by; choose optimizers that search."
+        )
+    return float(1 / largest)
+
+
+def case(name: str, x0: list[float] | None) -> "Case":
     if names_a_file(name):
-        found = Case(name, from_file(name))
+        found = jaxreg.suite.Case(name, from_file(name))
         if x0 is None and not isinstance(found.f, jaxreg.Problem):
             raise ValueError(f"{name} needs a start, as in --x0 1,2.")
     else:

@@ -1,58 +1,123 @@
-"""Features and a target for the command, from a table or from scikit-learn's bundled data."""
+"""From a table to the columns that a model uses: the target, the features and the weights."""
 
-from typing import NamedTuple
+import dataclasses
+from collections.abc import Collection
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-from jaxreg.cli.tables import Table
+from jaxreg.cli.arguments import ColumnOptions, FileOptions, split_names
+from jaxreg.cli.console import counted
+from jaxreg.cli.terms import Terms
+from jaxreg.reading import columns
+from jaxreg.reading.columns import Kind
+from jaxreg.reading.formats import read_table
+from jaxreg.reading.options import Options
+from jaxreg.reading.table import Table, listed
 
-
-class Dataset(NamedTuple):
-    source: str
-    X: np.ndarray
-    y: np.ndarray
-    #: The features' names, then the target's.
-    names: list[str]
-    #: The labels that y = 0 and y = 1 stand for, if there are just two.
-    classes: list[str] | None
-    #: Constant columns, left out because the intercept does their work.
-    constant: list[str]
-
-
-def breast_cancer() -> Dataset:
-    from sklearn.datasets import load_breast_cancer  # slow to import
-
-    data = load_breast_cancer()
-    names, classes = [*map(str, data.feature_names), "diagnosis"], list(map(str, data.target_names))
-    return Dataset("scikit-learn's breast-cancer data", data.data, data.target, names, classes, [])
+#: Past this, text is a category only if the user says so.
+MAX_FOUND_LEVELS = 1000
 
 
-def from_table(table: Table) -> Dataset:
-    """The last column is the target."""
-    *names, target = table.names
-    X = np.column_stack([table.numbers(column) for column in range(len(names))])
-    y, classes = _target(table, len(names))
-    varies = np.ptp(X, axis=0) > 0
-    if not varies.any():
-        raise ValueError(f"{table.path}: every feature is constant, so there is nothing to fit.")
-    kept, constant = ([n for n, v in zip(names, varies, strict=True) if v == k] for k in (1, 0))
-    return Dataset(str(table.path), X[:, varies], y, [*kept, target], classes, constant)
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    #: Numbers are Float64 and categories are Enum. No value is missing.
+    table: Table
+    terms: Terms
+    #: The columns that cannot be features, and what they hold.
+    left_out: dict[str, Kind]
+    dropped: int
+
+    @property
+    def target(self) -> pl.Series:
+        return self.table.frame[self.terms.target]
+
+    @property
+    def categories(self) -> list[str]:
+        schema = self.table.frame.schema
+        return [name for name in self.terms.features if schema[name] == pl.Enum]
+
+    def describe(self) -> str:
+        table, categories = self.table, self.categories
+        dropped = f", after dropping {self.dropped:,} with a missing value" * bool(self.dropped)
+        numbers = [name for name in self.terms.features if name not in categories]
+        if table.sparse is not None:
+            numbers = [f"{counted(table.sparse.shape[1], 'column')} of LIBSVM"]
+        levels = [f"{name} ({table.frame[name].n_unique():,} levels)" for name in categories]
+        parts = {
+            "Target": self.terms.target,
+            "Weights": self.terms.weights,
+            "Numbers": listed(numbers),
+            "Categories": listed(levels),
+            "Left out": listed(f"{name} ({kind})" for name, kind in self.left_out.items()),
+        }
+        lines = [f"{title}: {text}" for title, text in parts.items() if text]
+        return "\n".join([f"{describe_rows(table)}{dropped}.", *lines, *describe_notes(table)])
 
 
-def _target(table: Table, column: int) -> tuple[np.ndarray, list[str] | None]:
-    numeric = table.is_numeric(column)
-    values = table.numbers(column) if numeric else np.char.lower(table.texts(column))
-    levels, codes = np.unique(values, return_inverse=True)
-    labels = [f"{level:g}" if numeric else str(level) for level in levels[:5]]
-    subject = f"{table.path}: the last column"
-    if len(levels) == 1:
+def describe_rows(table: Table) -> str:
+    return f"Read {table.source}: {counted(table.frame.height, 'row')}"
+
+
+def describe_notes(table: Table) -> list[str]:
+    notes = ["there is no header"] * (not table.has_names) + list(table.notes)
+    return [f"Note: {'; '.join(notes)}."] if notes else []
+
+
+def read_file(file: Path, given: FileOptions, **known: Collection[str]) -> Table:
+    names = split_names([given.names] if given.names else None)
+    return read_table(file, Options(**vars(given) | known | {"names": names}))
+
+
+def read_dataset(
+    file: Path,
+    reading: FileOptions,
+    given: ColumnOptions,
+    formula: str | None = None,
+    weights: str | None = None,
+) -> Dataset:
+    table = read_file(file, reading, as_text=split_names(given.category))
+    if table.sparse is not None and (formula or weights or given.ignore):
+        raise ValueError("A LIBSVM file has no named columns for --formula, --weights or --ignore.")
+    ignored = table.find_all(given.ignore, "--ignore")
+    declared = table.find_all(given.category, "--category")
+    terms = Terms.of(table, given.target, formula, weights, ignored)
+    kinds = {
+        name: Kind.CATEGORIES if name in declared else columns.kind_of(table, name)
+        for name in terms.columns(table)
+    }
+    left_out = {name: kind for name, kind in kinds.items() if not kind.is_usable}
+    terms = terms.without(left_out, table)
+    typed = [_typed(table, name, kinds[name], name in declared) for name in terms.columns(table)]
+    table = _noting_spellings(table, typed).with_frame(pl.DataFrame(typed))
+    complete = table.complete_rows(None if given.drop_missing else "--drop-missing")
+    if not complete.any():
+        gappiest = max(typed, key=pl.Series.null_count).name
+        raise ValueError(f"Every row of {table.source} lacks a value; try --ignore {gappiest!r}.")
+    table = terms.with_target(table.where(complete))
+    return Dataset(table, terms, left_out, int(np.sum(~complete)))
+
+
+def _typed(table: Table, name: str, kind: Kind, is_declared: bool) -> pl.Series:
+    if kind is Kind.NUMBERS:
+        return columns.numbers(table, name, ", or pass the column to --category or --ignore")
+    labels = columns.labels(table, name, as_typed=is_declared)
+    if not is_declared and labels.n_unique() > MAX_FOUND_LEVELS:
         raise ValueError(
-            f"{subject} holds only one value, {labels[0]}, so there is nothing to fit."
+            f"{table.source}: column {name!r} has more than {MAX_FOUND_LEVELS:,} distinct labels; "
+            "pass it to --ignore, or to --category if each should have a coefficient."
         )
-    if len(levels) == 2:
-        return codes, labels
-    if not numeric:
-        raise ValueError(
-            f"{subject} must hold numbers or two labels, but has {len(levels)} labels: {labels}."
-        )
-    return values, None
+    return labels
+
+
+def _noting_spellings(table: Table, typed: list[pl.Series]) -> Table:
+    merged = [
+        column.name
+        for column in typed
+        if column.dtype == pl.Enum
+        and table.frame[column.name].filter(column.is_not_null()).n_unique()
+        > column.drop_nulls().n_unique()
+    ]
+    note = f"labels that differ only in case are one in {listed(merged)} (see --category)"
+    return table.noting(note) if merged else table

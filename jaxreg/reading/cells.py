@@ -61,4 +61,4 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 def in_doubt(cell: str) -> str:
-    return f"the mark in {cell!r} may part decimals or thousands; say which is decimal with --decimal"
+    return f"the mark in {cell!r} may part decimals or thousands; settle it with --decimal"

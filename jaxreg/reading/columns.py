@@ -20,6 +20,10 @@ class Kind(enum.StrEnum):
     NESTED = "lists or bytes"
     EMPTY = "no values"
 
+    @property
+    def is_usable(self) -> bool:
+        return self in (Kind.NUMBERS, Kind.CATEGORIES)
+
 
 def kind_of(table: Table, name: str) -> Kind:
     column = table.frame[name]
@@ -78,8 +82,8 @@ def labels(table: Table, name: str, as_typed: bool = False) -> pl.Series:
     counts = texts.alias("label").drop_nulls().value_counts()
     spellings = counts.sort("count", "label", descending=True)["label"]
     if not as_typed:
-        commonest = {label.lower(): label for label in reversed(spellings.to_list())}
-        texts = texts.replace({label: commonest[label.lower()] for label in spellings})
+        commonest = {label.casefold(): label for label in reversed(spellings.to_list())}
+        texts = texts.replace({label: commonest[label.casefold()] for label in spellings})
     levels = texts.drop_nulls().unique()
     values = levels.cast(pl.Float64, strict=False)
     order = pl.DataFrame({"value": values, "lower": levels.str.to_lowercase(), "level": levels})
@@ -89,10 +93,10 @@ def labels(table: Table, name: str, as_typed: bool = False) -> pl.Series:
 def known_labels(table: Table, name: str, levels: Sequence[str]) -> pl.Series:
     """The column's cells as the `levels` that they stand for."""
     texts = _texts(table.frame[name])
-    exact, by_case = set(levels), {level.lower(): level for level in levels}
+    exact, by_case = set(levels), {level.casefold(): level for level in levels}
     meanings: dict[str, str | None] = {}
     for text in texts.drop_nulls().unique(maintain_order=True):
-        meanings[text] = text if text in exact else by_case.get(text.lower())
+        meanings[text] = text if text in exact else by_case.get(text.casefold())
         if meanings[text] is None and text.lower() not in cells.MISSING:
             fault = f"the model has not seen {text[:40]!r}; it knows {listed(levels)}"
             raise table.error_at((texts == text).arg_true()[0], name, fault)

@@ -77,8 +77,8 @@ def read_in_bulk(source: Source, options: Options) -> Table | None:
 
 def _number_columns(dialect: Dialect, options: Options) -> set[int]:
     header, width, body, _ = dialect.layout
-    as_text = {name.lower() for name in options.as_text}
-    names = [tidy(name).lower() for name in header or ()]
+    as_text = {name.casefold() for name in options.as_text}
+    names = [tidy(name).casefold() for name in header or ()]
     # Columns that go by their position are known only once the empty ones are left out.
     if dialect.decimal == "," or (as_text and (options.names or not as_text <= set(names))):
         return set()

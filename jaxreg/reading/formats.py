@@ -1,6 +1,5 @@
 """`read_table`: any supported file, told apart by its content and not its name."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,7 +37,7 @@ def _read_text(source: Source, options: Options) -> Table:
     table = delimited.read_by_rows(text, source.name, options)
     if encoding.startswith("utf") or options.encoding:
         return table
-    return dataclasses.replace(table, notes=(*table.notes, f"the --encoding is {encoding}"))
+    return table.noting(f"the --encoding is {encoding}")
 
 
 def _read_parquet(source: Source, options: Options) -> Table:

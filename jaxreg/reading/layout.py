@@ -77,20 +77,18 @@ def _names(row: Row, width: int) -> list[str]:
 
 
 class _Shape:
-    """What the rows of data look like, judging by the later rows of the sample."""
+    """What the rows of data look like, judging by the rows that are unlikely to be titles."""
 
     def __init__(self, rows: list[Row]) -> None:
         self.rows = rows
-        later = rows[len(rows) // 2 :]
-        self.width = usual_width(row.extent for row in later)
-        self.length = usual_width(len(row.cells) for row in later)
-        later = [row for row in later if row.extent >= self.width]
+        half = len(rows) // 2
+        likely = [row for row in rows[:half] if any(map(cells.is_number, row.cells))] + rows[half:]
+        self.width = usual_width(row.extent for row in likely)
+        self.length = usual_width(len(row.cells) for row in likely)
+        whole = [row.cells for row in likely if row.extent >= self.width]
+        columns = zip(*whole[len(whole) // 2 :], strict=False)
         #: The columns of numbers or dates, in which a word stands out.
-        self.valued = [
-            index
-            for index, column in enumerate(zip(*(row.cells for row in later), strict=False))
-            if sum(map(bool, map(cells.is_value, column))) >= max(sum(map(cells.is_word, column)), 1)
-        ]
+        self.valued = [index for index, column in enumerate(columns) if _holds_values(column)]
 
     def header_index(self, options: Options) -> int | None:
         """The last row above the data that could name its columns."""
@@ -99,7 +97,7 @@ class _Shape:
             words, values = self._words_and_values(row)
             if options.is_expected_header(row.cells):
                 return index
-            if not values and self._could_name(index, words):
+            if not values and self._could_name(index, words, options):
                 found = index
                 if not self.valued:
                     break
@@ -135,7 +133,7 @@ class _Shape:
         found = [row.cells[index] for index in self.valued if index < len(row.cells)]
         return sum(map(cells.is_word, found)), sum(bool(cells.is_value(cell)) for cell in found)
 
-    def _could_name(self, index: int, words: int) -> bool:
+    def _could_name(self, index: int, words: int, options: Options) -> bool:
         row, below = self.rows[index], self.rows[index + 1 :]
         names = _names(row, self.width)
         if len(row.cells) < self.width and not _have_row_names(below):
@@ -149,7 +147,9 @@ class _Shape:
             for other in below
             for name, cell in zip(names, other.cells, strict=False)
         )
-        return words > 1 or (bool(words or (below and not self.valued)) and not recurs)
+        # With no numbers to tell by, a header is likelier; but one row alone may be for `predict`.
+        is_all_text = not self.valued and bool(below or not options.as_text)
+        return words > 1 or ((words == 1 or is_all_text) and not recurs)
 
     def _counts_columns(self, index: int) -> bool:
         """Whether the row reads 0, 1, 2, as pandas names columns, or is a run of years."""
@@ -161,6 +161,11 @@ class _Shape:
         if len(found) == 2 and all(other.cells[0].lstrip("-").isdecimal() for other in below):
             return False  # two whole numbers above more of the same
         return found == [str(int(found[0]) + step) for step in range(len(found))]
+
+
+def _holds_values(column: tuple[str, ...]) -> bool:
+    values = sum(bool(cells.is_value(cell)) for cell in column)
+    return values >= max(sum(map(cells.is_word, column)), 1)
 
 
 def _have_row_names(rows: list[Row]) -> bool:

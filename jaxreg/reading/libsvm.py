@@ -39,7 +39,9 @@ def read_libsvm(text: bytes, source: Source) -> Table:
         _require_rows(text, source.name)
     limits.require_within(limits.MAX_SPARSE_COLUMNS, X.shape[1] - 1, "columns", source.name)
     lines = np.array([line for line, _ in _rows(text)])
-    return Table(source.name, pl.DataFrame({"label": y}), lines, sparse=X)
+    first = 0 if (X.indices == 0).any() else 1
+    labels = pl.DataFrame({"label": y})
+    return Table(source.name, labels, lines, sparse=X[:, first:], first_index=first)
 
 
 def _rows(text: bytes) -> Iterator[tuple[int, bytes]]:

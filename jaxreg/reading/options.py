@@ -30,5 +30,5 @@ class Options:
                 raise ValueError("--separator must be one character, tab or space.")
 
     def is_expected_header(self, cells: Sequence[str]) -> bool:
-        wanted = {name.lower() for name in self.expected}
-        return bool(wanted) and wanted <= {cell.lower() for cell in cells}
+        wanted = {name.casefold() for name in self.expected}
+        return bool(wanted) and wanted <= {cell.casefold() for cell in cells}

@@ -3,12 +3,12 @@
 import contextlib
 import gzip
 import io
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import charset_normalizer
-import typer
 
 from jaxreg.reading import limits
 
@@ -26,10 +26,12 @@ class Source(NamedTuple):
     def of(cls, path: Path) -> "Source":
         """The path `-` is standard input."""
         name = "standard input" if str(path) == "-" else str(path)
-        if str(path) != "-" and path.is_file():
+        if str(path) == "-":
+            source = cls(name, _drained(sys.stdin.buffer, name))
+        elif path.is_file():
             source = cls(name, path.absolute())
         else:
-            with typer.open_file(str(path), "rb") as pipe:
+            with path.open("rb") as pipe:
                 source = cls(name, _drained(pipe, name))
         limits.require_within(limits.MAX_BYTES, source.size, "bytes", name)
         if not source.head().startswith(b"\x1f\x8b"):

@@ -1,7 +1,7 @@
 """A table as it was read, which remembers where in its file each row came from."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,9 @@ class Table:
     decimal: str | None = None
     #: What the reader decided, for the user to check.
     notes: tuple[str, ...] = ()
-    #: A LIBSVM file's features, with index j in column j. `frame` then holds just the labels.
+    #: A LIBSVM file's features, and its index for their first. `frame` then holds the labels.
     sparse: Any = None
+    first_index: int = 1
 
     def __post_init__(self) -> None:
         if not self.frame.height:
@@ -37,10 +38,18 @@ class Table:
     def find(self, name: str, option: str) -> str:
         found = find_name(name, self.names)
         if found is None:
-            raise ValueError(
-                f"{self.source} has no column {name!r} ({option}); it has {listed(self.names)}."
-            )
+            raise self.lacks(name, option)
         return found
+
+    def find_all(self, given: Iterable[str] | None, option: str) -> list[str]:
+        """Each entry is a name, or several with commas between."""
+        lists = ([text] if text in self.names else text.split(",") for text in given or ())
+        return list(dict.fromkeys(self.find(name, option) for names in lists for name in names))
+
+    def lacks(self, name: str, option: str) -> ValueError:
+        return ValueError(
+            f"{self.source} has no column {name!r} ({option}); it has {listed(self.names)}."
+        )
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}"
@@ -51,6 +60,21 @@ class Table:
 
     def with_frame(self, frame: pl.DataFrame) -> "Table":
         return dataclasses.replace(self, frame=frame)
+
+    def noting(self, note: str) -> "Table":
+        return dataclasses.replace(self, notes=(*self.notes, note))
+
+    def sparse_names(self) -> tuple[str, ...]:
+        return tuple(default_name(self.first_index + j) for j in range(self.sparse.shape[1]))
+
+    def with_indices(self, first: int, count: int) -> "Table":
+        """The sparse features as `count` columns, from the index `first`."""
+        X = self.sparse.copy()
+        shift = self.first_index - first
+        X.resize(X.shape[0], X.shape[1] + shift)
+        X.indices += shift
+        X.resize(X.shape[0], count)
+        return dataclasses.replace(self, sparse=X, first_index=first)
 
     def where(self, kept: np.ndarray) -> "Table":
         if kept.all():
@@ -75,14 +99,16 @@ def default_name(number: int) -> str:
     return f"column {number}"
 
 
-def find_name(name: str, names: Sequence[str]) -> str | None:
+def find_name(name: str, names: Collection[str], by_number: bool = True) -> str | None:
     """The column that a user means: as typed, in another letter case, or by its number."""
     if name in names:
         return name
-    alike = [other for other in names if other.lower() == name.strip().lower()]
+    name = name.strip().casefold()
+    alike = [other for other in names if other.casefold() == name]
     if len(alike) == 1:
         return alike[0]
-    return names[int(name) - 1] if name.isdecimal() and 0 < int(name) <= len(names) else None
+    is_number = by_number and name.isdecimal() and 0 < int(name) <= len(names)
+    return list(names)[int(name) - 1] if is_number else None
 
 
 def listed(names: Iterable[Any]) -> str:

@@ -1,0 +1,52 @@
+"""The dense matrix that `compare` standardises, from a file or scikit-learn's bundled data."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from jaxreg.cli.console import in_command_terms
+from jaxreg.cli.datasets import Dataset
+from jaxreg.cli.targets import Target
+from jaxreg.frames.encoding import encode
+from jaxreg.reading import limits
+
+
+class DenseData(NamedTuple):
+    source: str
+    X: np.ndarray
+    #: The features' names, then the target's.
+    names: list[str]
+    target: Target
+    #: Constant columns, left out because the intercept does their work.
+    constant: list[str]
+
+    @classmethod
+    def breast_cancer(cls, loss: str | None) -> "DenseData":
+        from sklearn.datasets import load_breast_cancer  # slow to import
+
+        data, source = load_breast_cancer(), "scikit-learn's breast-cancer data"
+        labels = data.target_names.tolist()
+        column = pl.Series("diagnosis", data.target_names[data.target], pl.Enum(labels))
+        target = Target.of(column, source, loss)
+        return cls(source, data.data, [*data.feature_names.tolist(), column.name], target, [])
+
+    @classmethod
+    def of(cls, dataset: Dataset, loss: str | None) -> "DenseData":
+        table = dataset.table
+        target = Target.of(dataset.target, table.source, loss, number_pairs=True)
+        if table.sparse is None:
+            with in_command_terms(table.place):
+                encoded = encode(table.frame[dataset.terms.features], target.y)
+            X, names = encoded.X, np.array(encoded.encoding.names)
+        else:
+            X, names = table.sparse, np.array(table.sparse_names())
+        if sparse.issparse(X):
+            limits.require_shape(*X.shape, source=f"{table.source}, as a dense matrix,")
+            X = X.toarray()
+        varies = np.ptp(X, axis=0) > 0
+        if not varies.any():
+            raise ValueError(f"{table.source}: every feature is constant, so nothing can be fit.")
+        kept = [*names[varies].tolist(), dataset.terms.target]
+        return cls(table.source, X[:, varies], kept, target, names[~varies].tolist())

@@ -1,0 +1,122 @@
+"""`jaxreg fit`: from a dataset to a fit, its scores and its files."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxreg.cli import choices, holdout, reports
+from jaxreg.cli.arguments import split_numbers
+from jaxreg.cli.console import in_command_terms, reworded, say
+from jaxreg.cli.datasets import Dataset
+from jaxreg.cli.model_commands import ModelOptions
+from jaxreg.cli.outputs import PLOT_FILES
+from jaxreg.cli.targets import Target
+from jaxreg.optimizers.base import Optimizer
+from jaxreg.regression.fit import Fit, fitted
+from jaxreg.regression.inputs import Inputs
+from jaxreg.regression.paths import Penalties
+from jaxreg.regression.validation import Validation, validated
+from jaxreg.runtime.files import replacing
+from jaxreg.solving.request import Request
+
+MAX_PARAMETERS = 50_000_000
+_USUAL_FOLDS = 5
+
+
+def run(
+    dataset: Dataset, options: ModelOptions, out: Path | None, plots: Path | None, as_json: bool
+) -> bool:
+    """Returns whether the fit converged. If not, no file is written."""
+    say(dataset.describe(), err=as_json)
+    target = Target.of(dataset.target, dataset.table.source, options.loss)
+    say(f"{target.describe()}.", err=as_json)
+    held = holdout.held_out_rows(dataset, target, options.holdout, options.seed)
+    training, scores = _rows(dataset, ~held), None
+    with in_command_terms(training.table.place):
+        fit, validation = _fit(_inputs(training, target, target.y[~held], options), options)
+    fit = dataclasses.replace(fit, dropped=dataset.dropped, message=reworded(fit.message))
+    if held.any():
+        scores = _scores(fit, _rows(dataset, held), target.y[held], target.classes)
+    with in_command_terms(training.table.place):
+        report = reports.Report(dataset, fit, validation, scores)
+        say(report.json() if as_json else f"\n{report.text()}")
+        if not fit.converged:
+            say(f"Error: {fit.message}" + " No file is written." * bool(out or plots), err=True)
+            return False
+        if out:
+            fit.save(out)
+            say(f"Wrote to {out}", err=True)
+        if plots:
+            _save_plots(fit, validation, plots)
+    return True
+
+
+def _rows(dataset: Dataset, kept: np.ndarray) -> Dataset:
+    return dataclasses.replace(dataset, table=dataset.table.where(kept))
+
+
+def _inputs(dataset: Dataset, target: Target, y: np.ndarray, options: ModelOptions) -> Inputs:
+    terms, intercept = dataset.terms, options.intercept
+    if dataset.table.sparse is None:
+        frame = terms.model_frame(dataset.table.frame, y)
+        parts = {"formula": terms.formula, "weights": terms.weights, "intercept": intercept}
+        inputs = Inputs.of(target.loss, frame, terms.target, **parts)  # type: ignore[arg-type]
+    else:
+        inputs = Inputs.of(target.loss, dataset.table.sparse, y, intercept=intercept)
+        inputs.problem.data = inputs.problem.data._replace(columns=dataset.table.sparse_names())
+    if inputs.problem.size > MAX_PARAMETERS:
+        raise ValueError(f"The model has more than the limit of {MAX_PARAMETERS:,} parameters.")
+    if target.classes is None:
+        return inputs
+    # A class whose rows all have a weight of zero is no part of the model.
+    present = slice(None) if inputs.classes is None else inputs.classes
+    return inputs._replace(classes=np.array(target.classes)[present])
+
+
+def _fit(inputs: Inputs, options: ModelOptions) -> tuple[Fit, Validation | None]:
+    l2, l1 = _penalty("--l2", options.l2), _penalty("--l1", options.l1)
+    if options.cv and options.l2 is None and options.l1 is None:
+        l2 = "auto"
+    is_fixed = isinstance(l2, float) and isinstance(l1, float)
+    if is_fixed:
+        (l2,), (l1,) = Penalties.of(inputs.problem, l2, l1)  # which checks them
+        inputs = inputs.varied(l2=l2, l1=l1)
+    optimizer = choices.optimizer(
+        options.optimizer or "default", lambda: choices.safe_step(inputs.problem)
+    )
+    if not isinstance(optimizer, Optimizer | None):
+        raise ValueError("SciPy's methods are for `jaxreg compare`; choose another --optimizer.")
+    request = Request(optimizer, max_steps=options.max_steps)
+    if is_fixed and not options.cv:
+        return fitted(inputs, request), None
+    folds = options.cv or _USUAL_FOLDS
+    if folds > inputs.problem.data.rows:
+        raise ValueError(f"There are fewer rows than the {folds:,} folds; lower --cv.")
+    validation = validated(inputs.varied(l2=0.0, l1=0.0), l2, l1, folds, request)
+    return validation.fit, validation
+
+
+def _penalty(option: str, text: str | None) -> Any:
+    if text and text.lower() == "auto":
+        return "auto"
+    values = split_numbers(option, text or "0")
+    return values if len(values) > 1 else values[0]
+
+
+def _scores(fit: Fit, held: Dataset, y: np.ndarray, classes: list[str] | None) -> dict[str, float]:
+    table, weights = held.table, held.terms.weights
+    X = table.frame if table.sparse is None else table.sparse
+    counts = table.frame[weights].to_numpy() if weights else None
+    with in_command_terms(table.place):
+        return {"rows": len(y), **holdout.scores(fit, X, y, counts, classes)}
+
+
+def _save_plots(fit: Fit, validation: Validation | None, folder: Path) -> None:
+    figures = fit.plot_residuals(), validation and validation.plot()
+    for name, figure in zip(PLOT_FILES, figures, strict=True):
+        if figure:
+            with replacing(folder / name) as scratch:
+                figure.savefig(scratch)
+            say(f"Wrote to {folder / name}", err=True)

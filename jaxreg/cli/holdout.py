@@ -1,0 +1,46 @@
+"""Rows that are kept out of a fit, and how well it predicts them."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from jaxreg.cli.datasets import Dataset
+from jaxreg.cli.targets import Target
+from jaxreg.regression.fit import Fit
+
+
+def held_out_rows(dataset: Dataset, target: Target, share: float | None, seed: int) -> np.ndarray:
+    """A mask. One row of each class and category stays in the fit, which so knows them all."""
+    frame = dataset.table.frame
+    held = np.zeros(frame.height, bool)
+    if share is None:
+        return held
+    order = np.random.default_rng(seed).permutation(frame.height)
+    groups = [frame[name] for name in {*dataset.categories, *dataset.terms.grouping}]
+    needed = np.zeros(frame.height, bool)
+    for column in groups + [pl.Series(target.y)] * bool(target.classes):
+        needed |= column.gather(order).is_first_distinct().to_numpy()
+    held[order[~needed][::-1][: round(share * frame.height)]] = True
+    if held.all() or not held.any():
+        raise ValueError(f"--holdout {share:g} leaves no rows to fit, or none to score.")
+    return held
+
+
+def scores(
+    fit: Fit, X: Any, y: np.ndarray, weights: np.ndarray | None, classes: list[str] | None
+) -> dict[str, float]:
+    counts = np.ones(len(y)) if weights is None else weights
+    if not counts.any():
+        raise ValueError("Every held-out row has a weight of zero; raise --holdout.")
+
+    def mean(values: np.ndarray) -> float:
+        return float(np.average(values[counts > 0], weights=counts[counts > 0]))
+
+    if classes is None:
+        spread = mean((y - mean(y)) ** 2)
+        return {"r2": 1 - mean((y - fit.predict(X)) ** 2) / spread if spread else np.nan}
+    labels, losses = np.array(classes)[y], fit.class_losses(X)
+    own = np.where(labels[:, None] == fit.classes, losses, np.inf).min(axis=1)
+    log_loss = own + np.logaddexp.reduce(-losses, axis=1)
+    return {"accuracy": mean(fit.predict_class(X) == labels), "log_loss": mean(log_loss)}

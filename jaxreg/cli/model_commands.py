@@ -1,0 +1,90 @@
+"""The command lines of `fit` and `predict`. Their work is imported only when they run."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from jaxreg.cli.arguments import ColumnOptions, FileOptions, with_option_groups
+from jaxreg.cli.console import errors_as_messages
+from jaxreg.cli.outputs import PLOT_FILES, require_writable
+
+TableFile = Annotated[
+    Path, Argument(help="Delimited text, Parquet, xlsx, LIBSVM or npy; - is standard input.")
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelOptions:
+    formula: Annotated[
+        str | None, Option(help="The target and terms, such as 'price ~ np.log(area) + district'.")
+    ] = None
+    loss: Annotated[
+        str | None,
+        Option(help="A name such as poisson or huber:2, or file.py:function. By default, chosen."),
+    ] = None
+    weights: Annotated[str | None, Option(help="The column of how often each row counts.")] = None
+    l2: Annotated[
+        str | None, Option(help="The ridge penalty; or, to cross-validate, a list or auto.")
+    ] = None
+    l1: Annotated[str | None, Option(help="The lasso penalty, likewise.")] = None
+    cv: Annotated[
+        int | None, Option(min=2, help="How many folds to choose the penalty by. By default 5.")
+    ] = None
+    intercept: Annotated[bool, Option(help="Whether to fit an intercept.")] = True
+    optimizer: Annotated[str | None, Option(help="A name such as lbfgs, or file.py:name.")] = None
+    max_steps: Annotated[int | None, Option(min=0, help="The optimizer's budget.")] = None
+    holdout: Annotated[
+        float | None, Option(help="The share of rows to keep out of the fit, and score it on.")
+    ] = None
+    seed: Annotated[int, Option(min=0, help="Chooses the held-out rows.")] = 0
+
+
+@with_option_groups
+def fit(
+    file: TableFile,
+    columns: ColumnOptions,
+    model: ModelOptions,
+    reading: FileOptions,
+    out: Annotated[Path | None, Option(help="A file for the model, for `predict`.")] = None,
+    plots: Annotated[Path | None, Option(help="A folder for plots.")] = None,
+    json: Annotated[bool, Option("--json", help="Print the fit as JSON.")] = False,
+) -> None:
+    """Fit a model to a table. The exit status is 0 only if the fit converged."""
+    with errors_as_messages():
+        if model.holdout is not None and not 0 < model.holdout < 1:
+            raise ValueError("--holdout must be a share between 0 and 1, such as 0.2.")
+        if plots:
+            plots.mkdir(parents=True, exist_ok=True)
+        for path in out, *(plots and plots / name for name in PLOT_FILES):
+            require_writable(path, file)
+        from jaxreg.cli.datasets import read_dataset
+
+        # A mistake in the file is reported before the wait for JAX.
+        dataset = read_dataset(file, reading, columns, model.formula, model.weights)
+        from jaxreg.cli import fitting
+
+        converged = fitting.run(dataset, model, out, plots, as_json=json)
+    raise typer.Exit(0 if converged else 1)
+
+
+@with_option_groups
+def predict(
+    model: Annotated[Path, Argument(help="A file from `fit --out`.")],
+    file: TableFile,
+    reading: FileOptions,
+    out: Annotated[Path | None, Option(help="A file for the CSV, in place of printing.")] = None,
+    keep: Annotated[list[str] | None, Option(help="Columns to copy, such as an id.")] = None,
+    allow_missing: Annotated[
+        bool, Option("--allow-missing", help="Give a row that lacks a value an empty prediction.")
+    ] = False,
+    loss: Annotated[str | None, Option(help="Your own loss again, as file.py:function.")] = None,
+) -> None:
+    """Print a prediction for each row of a table, as CSV."""
+    with errors_as_messages():
+        require_writable(out, file, model)
+        from jaxreg.cli import predicting
+
+        predicting.run(model, file, reading, out, keep or [], allow_missing, loss)

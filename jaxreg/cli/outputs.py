@@ -1,0 +1,17 @@
+"""Checks on where the command will write, made before the work and not after it."""
+
+import os
+from pathlib import Path
+
+PLOT_FILES = "residuals.png", "validation.png"
+
+
+def require_writable(path: Path | None, *inputs: Path) -> None:
+    if path is None:
+        return
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is not an ordinary file; name a file to write.")
+    if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
+        raise ValueError(f"{path} is also an input; name another file to write.")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise ValueError(f"{path.parent} is not a folder that can be written to.")

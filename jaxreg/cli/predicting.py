@@ -1,0 +1,89 @@
+"""`jaxreg predict`: one row of CSV for each row of a table."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import typer
+
+from jaxreg.cli import choices
+from jaxreg.cli.arguments import FileOptions, split_names
+from jaxreg.cli.console import in_command_terms, say
+from jaxreg.cli.datasets import describe_notes, describe_rows, read_file
+from jaxreg.cli.matching import Expected
+from jaxreg.reading import cells
+from jaxreg.regression.fit import Fit, load
+from jaxreg.runtime.files import replacing
+
+# Where the list separator is a semicolon, a spreadsheet starts a cell after that too.
+_FORMULA_START = r"(^|[;\t\n])(\s*[=+\-@])"
+_CONTROL_CODES = {
+    chr(code): f"\\x{code:02x}"
+    for code in [*range(32), *range(127, 160)]
+    if chr(code) not in "\t\n"
+}
+
+
+def run(
+    model: Path,
+    file: Path,
+    reading: FileOptions,
+    out: Path | None,
+    keep: list[str],
+    allow_missing: bool,
+    loss: str | None,
+) -> None:
+    with in_command_terms(str):
+        fit = load(model, loss=choices.loss(loss) if loss else None)
+    expected = Expected.by(fit)
+    names = expected.names if expected.has_names else ()
+    table = read_file(file, reading, expected=names, as_text=[*expected.levels, *split_names(keep)])
+    copied = [table.frame[name] for name in table.find_all(keep, "--keep")]
+    table = expected.matched(table)
+    complete = table.complete_rows(None if allow_missing else "--allow-missing")
+    if not complete.any():
+        raise ValueError(f"Every row of {table.source} lacks a value that the model needs.")
+    gaps = f", of which {np.sum(~complete):,} lack a value" * (not complete.all())
+    say("\n".join([f"{describe_rows(table)}{gaps}.", *describe_notes(table)]), err=True)
+    table = table.where(complete)
+    with in_command_terms(table.place):
+        predicted = _predictions(fit, expected.features(table))
+    rows = pl.Series(np.cumsum(complete) - 1).set(pl.Series(~complete), None)
+    _write([*copied, *(column.gather(rows) for column in predicted)], out)
+
+
+def _predictions(fit: Fit, X: Any) -> list[pl.Series]:
+    classes = fit.classes
+    declares_classes = fit.loss.classes or fit.loss.classify
+    if classes is not None and (declares_classes or classes.dtype.kind in "US"):
+        chances = zip(classes, fit.predict_proba(X).T, strict=True)
+        columns = [pl.Series(f"P({label})", values) for label, values in chances]
+        return [*columns, pl.Series("prediction", fit.predict_class(X))]
+    predicted = fit.predict(X)
+    if predicted.ndim == 1:
+        return [pl.Series("prediction", predicted)]
+    return [pl.Series(f"prediction {k}", values) for k, values in enumerate(predicted.T, 1)]
+
+
+def _write(columns: list[pl.Series], out: Path | None) -> None:
+    names = _as_text(pl.Series([column.name for column in columns]))
+    if names.n_unique() < len(names):
+        raise ValueError("--keep names a column that the predictions also have.")
+    safe = [c if c.dtype.is_numeric() else _as_text(c.cast(pl.String)) for c in columns]
+    frame = pl.DataFrame(dict(zip(names, safe, strict=True)))
+    if frame.width == 1 and frame.to_series().null_count():
+        # Most readers skip a blank line, and so would shift the later rows.
+        frame = frame.cast(pl.String).fill_null("")
+    if out is None:
+        typer.echo(frame.write_csv().encode(), nl=False)
+        return
+    with replacing(out) as scratch:
+        frame.write_csv(scratch)
+    say(f"Wrote to {out}", err=True)
+
+
+def _as_text(texts: pl.Series) -> pl.Series:
+    """Text that neither a spreadsheet nor a terminal will act on."""
+    inert = texts.str.replace_many(_CONTROL_CODES).str.replace_all(_FORMULA_START, "$1'$2")
+    return texts.zip_with(texts.str.contains(f"^{cells.NUMBER}$").fill_null(True), inert)

@@ -1,0 +1,73 @@
+"""What `jaxreg fit` prints: a summary to read, or JSON for another program."""
+
+import json
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg.cli.console import counted, reworded
+from jaxreg.cli.datasets import Dataset
+from jaxreg.regression.fit import Fit
+from jaxreg.regression.validation import Validation
+
+_SCORE_NAMES = {"r2": "R²", "accuracy": "accuracy", "log_loss": "log loss"}
+
+
+class Report(NamedTuple):
+    dataset: Dataset
+    fit: Fit
+    validation: Validation | None
+    #: The number of held-out `rows`, and the scores on them.
+    scores: dict[str, float] | None
+
+    def text(self) -> str:
+        fit, parts = self.fit, [reworded(self.fit.summary())]
+        if self.validation:
+            loss, tried = np.nanmin(self.validation.loss), len(self.validation.loss)
+            parts.append(
+                f"Cross-validation chose l2 = {fit.l2:g} and l1 = {fit.l1:g} of {tried} tried; "
+                f"a held-out row's mean loss is {loss:.6g}."
+            )
+        if scores := self.scores:
+            shown = [f"{name} {scores[k]:.4f}" for k, name in _SCORE_NAMES.items() if k in scores]
+            parts.append(f"On {counted(int(scores['rows']), 'held-out row')}: {', '.join(shown)}.")
+        return "\n\n".join(parts)
+
+    def json(self) -> str:
+        fit, dataset = self.fit, self.dataset
+        classes = None if fit.classes is None else fit.classes.tolist()
+
+        def by_class(values: Any) -> Any:
+            has_classes = classes and np.shape(values) == (len(classes),)
+            return dict(zip(classes or (), values, strict=True)) if has_classes else values
+
+        names = map(str, fit.columns or ())
+        fields = {
+            "coef": dict(zip(names, map(by_class, fit.coef.T), strict=True)),
+            "intercept": by_class(fit.intercept),
+            "extra": fit.extra,
+            "converged": fit.converged,
+            "message": fit.message,
+            "rows": fit.rows,
+            "dropped": fit.dropped,
+            "target": dataset.terms.target,
+            "classes": classes,
+            "categories": dataset.categories,
+            "left_out": dataset.left_out,
+            "loss": repr(fit.loss),
+            "l2": fit.l2,
+            "l1": fit.l1,
+            "holdout": self.scores,
+        }
+        return json.dumps(_plain(fields), indent=2)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has neither arrays of NumPy's nor NaN."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,112 @@
+"""Which column plays which part, from `--target`, `--formula` and `--weights`."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from jaxreg.cli.console import in_command_terms
+from jaxreg.frames.columns import Column
+from jaxreg.frames.factors import Source
+from jaxreg.frames.formulas import Formula, columns_in
+from jaxreg.frames.rows import Sample
+from jaxreg.frames.targets import computed_target
+from jaxreg.reading.columns import Kind
+from jaxreg.reading.table import Table, listed
+
+
+class Terms(NamedTuple):
+    #: A column, or the expression on a formula's left side.
+    source: Source
+    features: list[str]
+    weights: str | None
+    #: The right side alone.
+    formula: str | None = None
+    #: The columns that the formula takes as categories, with C().
+    grouping: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        target: str | None,
+        formula: str | None,
+        weights: str | None,
+        ignored: Collection[str],
+    ) -> "Terms":
+        weights = weights and table.find(weights, "--weights")
+        free = [name for name in table.names if name != weights and name not in ignored]
+        left, _, right = (formula or "").rpartition("~")
+        if left.strip() and target:
+            raise ValueError("The target is given twice: by --target, and in --formula.")
+        if not left.strip():
+            target = table.find(target, "--target") if target else (free or table.names)[-1]
+            free = [name for name in free if name != target]
+        if not formula:
+            return cls(Source(target), free, weights)
+        for name in columns_in(formula):
+            if name not in table.names:
+                raise table.lacks(name, "--formula")
+        parsed = Formula.parse(formula, table.names, free)
+        if len(parsed.targets) > 1:
+            raise ValueError("--formula must have one target on its left side.")
+        sources = {source for term in parsed.terms for source in term}
+        used = {name for source in sources for name in source.columns()}
+        grouping = frozenset(name for s in sources if s.category() for name in s.columns())
+        source = parsed.targets[0] if parsed.targets else Source(target)
+        features = [name for name in table.names if name in used]
+        return cls(source, features, weights, f"~ {right.strip()}", grouping)
+
+    @property
+    def target(self) -> str:
+        return str(self.source.name)
+
+    def columns(self, table: Table) -> list[str]:
+        used = {*self.features, *self.source.columns(), self.weights}
+        return [name for name in table.names if name in used]
+
+    def without(self, unusable: dict[str, Kind], table: Table) -> "Terms":
+        """Leave out such features, unless the user asked for them by name."""
+        named = {*self.source.columns(), self.weights, *self._mentioned()}
+        for name, kind in unusable.items():
+            if name in named:
+                remedy = "choose another column with --target" if name == self.target else "omit it"
+                raise ValueError(
+                    f"{table.source}: column {name!r} has {kind}; {remedy}, or pass it to "
+                    "--category if it holds labels."
+                )
+        features = [name for name in self.features if name not in unusable]
+        if not features and not self.formula and table.sparse is None:
+            causes = listed(f"{name} has {kind}" for name, kind in unusable.items())
+            raise ValueError(
+                f"{table.source} has no column to predict {self.target!r} from: "
+                f"{causes or 'is the --separator right?'}"
+            )
+        return self._replace(features=features)
+
+    def with_target(self, table: Table) -> Table:
+        """Add the target as a column, if it is an expression."""
+        if not self.source.is_expression:
+            return table
+        parts = {name: Column.of(table.frame[name]) for name in self.source.columns()}
+        with in_command_terms(table.place):
+            sample = Sample.of(parts, np.ones(table.frame.height, bool))
+            values = computed_target([self.source], sample).values
+        if values.ndim > 1 or values.dtype.kind not in "biuf":
+            raise ValueError("The left side of --formula must be a column, or one number a row.")
+        return table.with_frame(
+            table.frame.with_columns(pl.Series(self.target, values, pl.Float64))
+        )
+
+    def model_frame(self, frame: pl.DataFrame, y: np.ndarray) -> pl.DataFrame:
+        """Just what the formula's `.` should stand for, with the target and the weights."""
+        kept = {*self.features, self.weights}
+        # As in `. - id`, a formula may name a column that it does not use.
+        removed = [name for name in self._mentioned() if name not in kept]
+        unused = (pl.lit(0.0).alias(name) for name in removed if name != self.target)
+        used = frame[[name for name in frame.columns if name in kept]]
+        return used.with_columns(pl.Series(self.target, y), *unused)
+
+    def _mentioned(self) -> list[str]:
+        return columns_in(self.formula) if self.formula else []

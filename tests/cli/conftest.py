@@ -1,0 +1,31 @@
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from jaxreg.cli.app import app
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Runs `jaxreg` in an empty folder, and checks the exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, stdin=None, status=0):
+        result = CliRunner().invoke(app, line, stdin, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def homes(command):
+    """Saved as homes.csv. Models of `area` and `zone` have two columns, so few are compiled."""
+    generator = np.random.default_rng(0)
+    area, zone = generator.uniform(1, 3, 60), np.resize(["007", "7", "7"], 60)
+    price = 2 * area + (zone == "7") + generator.standard_normal(60)
+    frame = pd.DataFrame({"id": [f"h{n}" for n in range(60)], "area": area, "zone": zone})
+    frame = frame.assign(price=np.exp(price / 4))
+    frame.to_csv("homes.csv", index=False)
+    return frame

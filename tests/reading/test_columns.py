@@ -1,0 +1,53 @@
+import pytest
+
+from jaxreg.reading import columns
+from jaxreg.reading.columns import Kind
+
+
+@pytest.fixture
+def table_of(read):
+    return lambda cells: read("x\ty\n" + "".join(f"{cell}\t1\n" for cell in cells))
+
+
+@pytest.mark.parametrize(
+    "date",
+    ["2024-03-05", "5.3.2024", "03/05/24", "5 March 2024", "Mar 5, 2024", "05-MAR-24", "10:30"],
+)
+def test_dates_are_never_categories(date, table_of):
+    assert columns.kind_of(table_of([date] * 5), "x") is Kind.DATES
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        ([f"id-{n}" for n in range(5)], Kind.IDENTIFIERS),
+        ([f"remark {n % 70} of mine" for n in range(100)], Kind.IDENTIFIERS),
+        ([f"district {n % 30}" for n in range(100)], Kind.CATEGORIES),
+        (["May", "June", "May"], Kind.CATEGORIES),
+        (["A", "B", "7", "A"], Kind.CATEGORIES),
+        (["unknown"] * 20 + [1.5, 2.5, 3.5], Kind.NUMBERS),
+        (["1.5 kg", "2.5 kg", "1.5 kg"], Kind.NUMBERS),
+        (["NA", ""], Kind.EMPTY),
+    ],
+)
+def test_kinds(cells, kind, table_of):
+    assert columns.kind_of(table_of(cells), "x") is kind
+
+
+def test_labels_merge_letter_case_unless_taken_as_typed(table_of):
+    table = table_of(["aa", "AA", "aa", "None", "NA"])
+    assert columns.labels(table, "x").to_list() == ["aa", "aa", "aa", "None", None]
+    assert columns.labels(table, "x", as_typed=True).to_list() == ["aa", "AA", "aa", "None", "NA"]
+
+
+def test_numbers_as_labels_keep_their_spelling_and_order(table_of):
+    labels = columns.labels(table_of(["10", "007", "9", "NA"]), "x", as_typed=True)
+    assert labels.dtype.categories.to_list() == ["007", "9", "10"]
+
+
+def test_known_labels(table_of):
+    table = table_of(["RED", "NA", "?", "blue"])
+    found = columns.known_labels(table, "x", ["Red", "NA", "blue"])
+    assert found.to_list() == ["Red", "NA", None, "blue"]
+    with pytest.raises(ValueError, match="line 5, column 'x': the model has not seen 'blue'"):
+        columns.known_labels(table, "x", ["Red"])
