@@ -1,6 +1,8 @@
 """From a table to the columns that a model uses: the target, the features and the weights."""
 
 import dataclasses
+import functools
+import importlib
 from collections.abc import Collection
 from pathlib import Path
 
@@ -67,7 +69,9 @@ def describe_notes(table: Table) -> list[str]:
 
 def read_file(file: Path, given: FileOptions, **known: Collection[str]) -> Table:
     names = split_names([given.names] if given.names else None)
-    return read_table(file, Options(**vars(given) | known | {"names": names}))
+    import_jax = functools.partial(importlib.import_module, "jaxreg.regression.fit")
+    options = Options(**vars(given) | known | {"names": names}, meanwhile=import_jax)
+    return read_table(file, options)
 
 
 def read_dataset(

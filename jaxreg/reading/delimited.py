@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +60,10 @@ def read_in_bulk(source: Source, options: Options) -> Table | None:
     except ValueError:
         return None
     first, width = dialect.layout.body[0], dialect.layout.width
-    frame = _parsed(source, dialect, _number_columns(dialect, options))
+    with ThreadPoolExecutor(1) as pool:
+        parsing = pool.submit(_parsed, source, dialect, _number_columns(dialect, options))
+        options.meanwhile()
+    frame = parsing.result()
     if frame is None or not _has_a_row_for_each_line(frame, source, first.line):
         return None
     frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))

@@ -1,7 +1,7 @@
 """What the user can say about a file, where the file itself leaves doubt."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
 
@@ -20,6 +20,8 @@ class Options:
     expected: Collection[str] = ()
     #: Columns whose cells must stay as typed, so that 007 is not 7.
     as_text: Collection[str] = ()
+    #: Work for this thread while others parse a large file.
+    meanwhile: Callable[[], object] = lambda: None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
