@@ -1,6 +1,7 @@
 """What the user is told: plain text, in the command's own terms, with no traceback."""
 
 import re
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ _REWORDINGS = {
     r"to_frame\(\)": "--json",
     r"load\(path, loss=(\w+)\)": r"--loss file.py:\1",
     r"leave out loss=": "leave out --loss",
-    r"ProximalNewton\(\), FISTA\(\)": "--optimizer proximal-newton, fista",
+    r"ProximalNewton\(\), FISTA\(\)": "--optimizer proximal-newton, --optimizer fista",
     r"optimizer=None": "--optimizer default",
     r", and hvp in place of hessian": "",
     r"; choose another x0": "",
@@ -65,10 +66,22 @@ def errors_as_messages() -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise  # as after `| head`; typer ends quietly
-    except (MemoryError, OSError, TypeError, ValueError) as error:
-        if isinstance(error, OSError) and error.filename:
-            message = f"{error.filename}: {error.strerror}."
-        else:
-            message = str(error) or "there is not enough memory."
+    except Exception as error:
+        message = _users_mistake(error)
+        if message is None:
+            raise
         say(f"Error: {message}", err=True)
         raise typer.Exit(1) from None
+
+
+def _users_mistake(error: Exception) -> str | None:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return "there is not enough memory."
+    if isinstance(error, OSError | TypeError | ValueError):
+        return str(error)
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if frame.f_globals.get("__name__", "").startswith("user_"):  # see `choices.from_file`
+            return f"{frame.f_code.co_filename}, line {line}: {type(error).__name__}: {error}"
+    return None

@@ -37,8 +37,8 @@ class Dataset:
 
     @property
     def categories(self) -> list[str]:
-        schema = self.table.frame.schema
-        return [name for name in self.terms.features if schema[name] == pl.Enum]
+        schema, terms = self.table.frame.schema, self.terms
+        return [n for n in terms.features if schema[n] == pl.Enum or n in terms.grouping]
 
     def describe(self) -> str:
         table, categories = self.table, self.categories

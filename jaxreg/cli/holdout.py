@@ -17,7 +17,7 @@ def held_out_rows(dataset: Dataset, target: Target, share: float | None, seed: i
     if share is None:
         return held
     order = np.random.default_rng(seed).permutation(frame.height)
-    groups = [frame[name] for name in {*dataset.categories, *dataset.terms.grouping}]
+    groups = [frame[name] for name in dataset.categories]
     needed = np.zeros(frame.height, bool)
     for column in groups + [pl.Series(target.y)] * bool(target.classes):
         needed |= column.gather(order).is_first_distinct().to_numpy()

@@ -1,5 +1,6 @@
 """Reading a new table as a fitted model expects it: the same columns, of the same kinds."""
 
+import re
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -32,17 +33,16 @@ class Expected(NamedTuple):
 
     @property
     def has_names(self) -> bool:
-        return not all(name.removeprefix("column ").isdecimal() for name in self.names)
+        return not all(re.fullmatch(r"column \d+", name) for name in self.names)
 
     def matched(self, table: Table) -> Table:
         """The table with just the model's columns, in its order and under its names."""
         if table.sparse is not None:
             return self._matched_sparse(table)
-        if self._goes_by_position(table):
-            found = table.names[: len(self.names)]
-            table = table.noting(f"the columns are taken in order as {listed(self.names)}")
-        else:
-            found = self._found_by_name(table)
+        goes_by_name = self.has_names or set(self.names) <= set(table.names)
+        found = self._by_name(table) if table.has_names and goes_by_name else self._by_place(table)
+        if self.has_names != table.has_names and self.names:
+            table = table.noting(f"{listed(found)} are taken as {listed(self.names)}")
         pairs = zip(found, self.names, strict=True)
         typed = {name: self._typed(table, own, name) for own, name in pairs}
         return table.with_frame(
@@ -54,22 +54,21 @@ class Expected(NamedTuple):
             return table.sparse
         return table.frame.to_numpy() if self.is_matrix and self.names else table.frame
 
-    def _goes_by_position(self, table: Table) -> bool:
-        has_same_width = table.frame.width == len(self.names)
-        if table.has_names:
-            return has_same_width and not self.has_names and set(self.names) != set(table.names)
+    def _by_place(self, table: Table) -> list[str]:
+        places = {default_name(number): name for number, name in enumerate(table.names, 1)}
+        if len(places) == len(self.names):
+            return table.names
         # Without its target, a file's later columns would shift; so the target must be in place.
-        is_as_fitted = {*self.names, self.target} == set(table.names) or (
-            self.target in (table.names[-1], None) and set(self.names) <= set(table.names[:-1])
+        *others, last = places
+        ends_in_target = self.target in (last, None) and set(self.names) <= set(others)
+        if ends_in_target or {*self.names, self.target} == set(places):
+            return [places[name] for name in self.names]
+        raise ValueError(
+            f"{table.source} has {len(places)} columns, but the model uses {len(self.names)} "
+            f"({listed(self.names)}), and no names match them; say which is which with --names."
         )
-        if not has_same_width and not is_as_fitted:
-            raise ValueError(
-                f"{table.source} has no header and {table.frame.width} columns, but the model uses "
-                f"{len(self.names)} ({listed(self.names)}); say which is which with --names."
-            )
-        return has_same_width
 
-    def _found_by_name(self, table: Table) -> list[str]:
+    def _by_name(self, table: Table) -> list[str]:
         own = dict.fromkeys(table.names)
         found = {name: find_name(name, own, by_number=False) for name in self.names}
         absent = [name for name in self.names if found[name] is None]

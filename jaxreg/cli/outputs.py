@@ -11,7 +11,8 @@ def require_writable(path: Path | None, *inputs: Path) -> None:
         return
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not an ordinary file; name a file to write.")
-    if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
+    read = [Path("/dev/stdin") if str(given) == "-" else given for given in inputs]
+    if path.exists() and any(given.exists() and path.samefile(given) for given in read):
         raise ValueError(f"{path} is also an input; name another file to write.")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise ValueError(f"{path.parent} is not a folder that can be written to.")

@@ -43,6 +43,8 @@ class Terms(NamedTuple):
         if not left.strip():
             target = table.find(target, "--target") if target else (free or table.names)[-1]
             free = [name for name in free if name != target]
+        if weights and weights in (target, left.strip()):
+            raise ValueError("--weights must name a column other than the target.")
         if not formula:
             return cls(Source(target), free, weights)
         for name in columns_in(formula):
@@ -55,6 +57,8 @@ class Terms(NamedTuple):
         used = {name for source in sources for name in source.columns()}
         grouping = frozenset(name for s in sources if s.category() for name in s.columns())
         source = parsed.targets[0] if parsed.targets else Source(target)
+        if source.name in used:
+            raise ValueError("--formula has the target on its right side too.")
         features = [name for name in table.names if name in used]
         return cls(source, features, weights, f"~ {right.strip()}", grouping)
 
@@ -105,8 +109,8 @@ class Terms(NamedTuple):
         # As in `. - id`, a formula may name a column that it does not use.
         removed = [name for name in self._mentioned() if name not in kept]
         unused = (pl.lit(0.0).alias(name) for name in removed if name != self.target)
-        used = frame[[name for name in frame.columns if name in kept]]
-        return used.with_columns(pl.Series(self.target, y), *unused)
+        used = (column for column in frame if column.name in kept)
+        return pl.DataFrame([*used, pl.Series(self.target, y)]).with_columns(unused)
 
     def _mentioned(self) -> list[str]:
         return columns_in(self.formula) if self.formula else []

@@ -83,7 +83,7 @@ def _number_columns(dialect: Dialect, options: Options) -> set[int]:
     header, width, body, _ = dialect.layout
     as_text = {name.casefold() for name in options.as_text}
     names = [tidy(name).casefold() for name in header or ()]
-    # Columns that go by their position are known only once the empty ones are left out.
+    # Columns that go by their places are known only after `named`.
     if dialect.decimal == "," or (as_text and (options.names or not as_text <= set(names))):
         return set()
     columns = zip(range(width), zip(*(row.cells for row in body), strict=False), strict=False)

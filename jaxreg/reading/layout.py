@@ -117,7 +117,7 @@ class _Shape:
     def require_data(self, index: int, source: str, spaced: bool) -> None:
         """Stop if a table that seems to have no header may have one after all."""
         row, above = self.rows[index], self.rows[index - 1]
-        if self._words_and_values(row)[0] or self._counts_columns(index):
+        if self._words_and_values(row)[0] or self._has_numbers_for_names(index):
             raise ValueError(
                 f"{source}, line {row.line}: {', '.join(row.cells[:6])[:80]} may be column names "
                 "or data; pass --header or --no-header, or --skip-lines if it is a title."
@@ -151,16 +151,21 @@ class _Shape:
         is_all_text = not self.valued and bool(below or not options.as_text)
         return words > 1 or ((words == 1 or is_all_text) and not recurs)
 
-    def _counts_columns(self, index: int) -> bool:
-        """Whether the row reads 0, 1, 2, as pandas names columns, or is a run of years."""
-        row, below = self.rows[index], self.rows[index + 1 :]
-        found = [row.cells[column] for column in self.valued if column < row.extent]
-        found = found[1:] if found[:1] == [""] else found
-        if not below or len(found) < 2 or not (found[0] == "0" or _is_year(found[0])):
+    def _has_numbers_for_names(self, index: int) -> bool:
+        """Such as pandas' 0, 1, 2; a run of years; or 400, 500, class above two or three labels."""
+        row, *below = (row.cells for row in self.rows[index:])
+        found = [row[column] for column in self.valued if column < len(row) and row[column]]
+        if not below or len(found) < 2 or not all(map(str.isdecimal, found)):
             return False
-        if len(found) == 2 and all(other.cells[0].lstrip("-").isdecimal() for other in below):
-            return False  # two whole numbers above more of the same
-        return found == [str(int(found[0]) + step) for step in range(len(found))]
+        numbers = list(map(int, found))
+        is_run = numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+        if is_run and (found[0] == "0" or _is_year(found[0])):
+            # Two whole numbers above more of the same are too usual to doubt.
+            return len(found) > 2 or not all(other[0].lstrip("-").isdecimal() for other in below)
+        return numbers == sorted(set(numbers)) and any(
+            cells.is_word(name) and name not in column and len(column) > 4 * len(set(column))
+            for name, *column in zip(row, *below, strict=False)
+        )
 
 
 def _holds_values(column: tuple[str, ...]) -> bool:

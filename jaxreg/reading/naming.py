@@ -22,7 +22,8 @@ def named(table: Table, header: Sequence[str] | None, options: Options) -> Table
     """`header` has an entry for each column of the table, or is None."""
     columns, notes = [], table.notes
     for column, name in zip(table.frame, header or [""] * table.frame.width, strict=True):
-        if not name and column.null_count() == len(column):
+        # Without a header, columns go by their places, so an empty one must keep its own.
+        if header and not name and column.null_count() == len(column):
             continue
         if header and name in _UNNAMED and _numbers_the_rows(column):
             notes += ("the unnamed row numbers are left out",)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import charset_normalizer
+from polars.exceptions import PanicException
 
 from jaxreg.reading import limits
 
@@ -70,7 +71,7 @@ class Source(NamedTuple):
         """Each library has its own many exceptions for a damaged file."""
         try:
             yield
-        except Exception as error:
+        except (Exception, PanicException) as error:
             if str(error).startswith(self.name):
                 raise
             reason = str(error).partition("\n")[0].rstrip(".")

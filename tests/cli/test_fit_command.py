@@ -108,7 +108,8 @@ def test_three_labels_from_fit_to_prediction(command, homes, held):
 
 
 def test_users_loss_and_a_named_optimizer(command):
-    Path("mine.py").write_text("def twice(z, y): return (z - y) ** 2")
+    Path("mine.py").write_text("def twice(z, y): return (z - y) ** 2\ndef typo(z, y): return x")
+    assert "line 2: NameError" in command("fit - --loss mine.py:typo", on_k(L), status=1).stderr
     fit = fitted(command, "fit - --loss mine.py:twice --optimizer newton", on_k(L))
     np.testing.assert_allclose(params(fit), LINE_FIT)
 
@@ -136,6 +137,7 @@ def test_control_codes_are_spelled_out(command):
         ("homes.csv --target id", None, "column 'id' has identifiers"),
         ("homes.csv --formula 'price ~ id'", None, "column 'id' has identifiers"),
         ("homes.csv --formula 'price ~ size'", None, "no column 'size' (--formula)"),
+        ("homes.csv --formula 'price ~ area + price'", None, "on its right side too"),
         ("homes.csv --holdout 20", None, "--holdout must"),
         ("homes.csv --loss magic", None, "Unknown loss"),
         ("homes.csv --loss huber:-1", None, "delta must"),

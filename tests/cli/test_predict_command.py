@@ -50,6 +50,7 @@ def test_mistakes_get_a_message(command):
         ("model -", "area,zone\nbig,7\n", "line 2, column 'area': 'big'"),
         ("model -", "area,zone\n2,7\n,7\n", "line 3, column 'area': the value is missing"),
         ("model -", "size,zone\n2,7\n", "lacks area"),
+        ("model -", ",2,7\n", "--names"),
         ("model -", "5,2,7\n", "--names"),
         ("model homes.csv --out model", None, "also an input"),
         ("homes.csv model", None, "not a jaxreg model"),
@@ -83,7 +84,7 @@ def test_classes_come_with_probabilities_and_stay_text(labels, written, command)
 
 def test_headerless_files_with_and_without_a_target_that_came_first(command):
     command("fit - --target 1 --out model", "".join(f"{y} {k}\n" for k, y in enumerate(L)))
-    for text in "99 3\n", "3\n":
+    for text in "99 3\n", "3\n", "y,x\n99,3\n":
         assert predicted(command, text).prediction[0] == pytest.approx(np.polyval(LINE_FIT, 3))
 
 

@@ -119,6 +119,7 @@ def test_missing_values_even_in_the_first_row(spelling, read, values):
         ("0,1,2\n5,6,0\n7,8,1\n", "--header or --no-header"),
         ("0,1\n5.5,6\n7.5,8\n", "--header or --no-header"),
         ("land,2019,2020\nde,6,0\nfr,8,1\n", "--header or --no-header"),
+        ("400,500,class\n" + "0.5,1.5,a\n2.5,0.5,b\n" * 5, "--header or --no-header"),
         ("1,x,0\n2,3,1\n4,5,1\n", "line 1.*--header or --no-header"),
         ("a,oops\nb,3\na,5\n", "line 1.*--header or --no-header"),
     ],
