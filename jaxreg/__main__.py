@@ -1,3 +1,3 @@
-from jaxreg.cli.app import app
+from jaxreg.cli.app import run
 
-app(prog_name="jaxreg")
+run()

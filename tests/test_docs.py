@@ -4,13 +4,11 @@ import re
 import shlex
 from pathlib import Path
 
-import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from jaxreg.cli import choices
 from jaxreg.cli.app import app
-from tests.references import K, L
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
@@ -30,9 +28,9 @@ def test_python_examples(page, tmp_path, monkeypatch):
 
 def test_command_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    np.savetxt("table.csv", np.column_stack([K, L]), delimiter=",")
-    (lines,) = blocks("command.md", "sh")
-    for line in lines.splitlines():
+    Path("homes.csv").write_text(*blocks("command.md", "csv"))
+    for line in "".join(blocks("command.md", "sh")).splitlines():
         result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
-        assert "Wrote to" in result.stdout, result.output
-    assert all(f"`{name}`" in PAGES["command.md"] for name in choices.OPTIMIZERS)
+        assert result.exit_code == 0, result.output
+    assert all(Path(name).exists() for name in ("predictions.csv", "plots", "report"))
+    assert all(f"`{name}`" in PAGES["command.md"] for name in choices.OPTIMIZERS | choices.LOSSES)

@@ -1,13 +1,23 @@
 """The command line. Work is imported only when a command runs, so that `--help` is quick."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import gc
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import jaxreg
+from jaxreg.cli import cache, model_commands
+from jaxreg.cli.arguments import (
+    ColumnOptions,
+    FileOptions,
+    split_names,
+    split_numbers,
+    with_option_groups,
+)
+from jaxreg.cli.console import errors_as_messages
+from jaxreg.cli.outputs import REPORT_TABLES, require_writable
 
 app = typer.Typer(
     add_completion=False,
@@ -32,11 +42,17 @@ def main(
     """Fit models written as loss functions, compare optimizers and check derivatives."""
 
 
+app.command()(model_commands.fit)
+app.command()(model_commands.predict)
+
+
 @app.command()
+@with_option_groups
 def compare(
+    *,
     file: Annotated[
         Path | None,
-        typer.Argument(help="A numeric table, label last. By default, the breast-cancer data."),
+        typer.Argument(help="A table, as for `fit`. By default, the breast-cancer data."),
     ] = None,
     out: Annotated[Path, typer.Option(help="The folder for the report.")] = Path("jaxreg-report"),
     optimizer: Annotated[
@@ -50,9 +66,9 @@ def compare(
         typer.Option(help="In place of data: rosenbrock or the like, suite, or file.py:function."),
     ] = None,
     x0: Annotated[str | None, typer.Option(help="The start for --problem, such as 1,2.")] = None,
-    loss: Annotated[str | None, typer.Option(help="logistic, squared or file.py:function.")] = None,
+    loss: Annotated[str | None, typer.Option(help="A name, or file.py:function.")] = None,
     l2: Annotated[
-        float | None, typer.Option(help="The ridge penalty: by default 1 for two labels, else 0.")
+        float | None, typer.Option(help="The ridge penalty: by default 1 for classes, else 0.")
     ] = None,
     l1: Annotated[float, typer.Option(help="The lasso penalty.")] = 0.0,
     sweep: Annotated[
@@ -61,38 +77,35 @@ def compare(
     max_steps: Annotated[int | None, typer.Option(help="Each optimizer's budget.")] = None,
     repeats: Annotated[int, typer.Option(min=1, help="How often to time each run.")] = 1,
     seeds: Annotated[int, typer.Option(min=1, help="How many seeds for stochastic methods.")] = 1,
-    header: Annotated[
-        bool | None, typer.Option(help="Whether the first row names the columns, if unclear.")
-    ] = None,
-    decimal: Annotated[
-        str | None, typer.Option(help="The decimal mark, '.' or ',', if unclear.")
-    ] = None,
+    columns: ColumnOptions,
+    reading: FileOptions,
 ) -> None:
     """Compare optimizers: by default fixed-step descent, exact search and Newton."""
-    with _errors_as_messages():
+    with errors_as_messages():
         if problem and (file or loss or l1 or l2 is not None):
             raise ValueError("--problem is a whole problem; it takes no FILE, --loss or penalty.")
         if x0 and problem in (None, "suite"):
             raise ValueError("--x0 goes with a single --problem.")
-        from jaxreg.cli import choices, comparing, datasets, tables
+        from jaxreg.cli import choices, comparing
+        from jaxreg.cli.datasets import read_dataset
+        from jaxreg.cli.dense_data import DenseData
 
-        names = [name.strip() for listed in optimizer or () for name in listed.split(",")]
         options = {
             "max_steps": max_steps,
             "repeats": repeats,
             "seeds": range(seeds) if seeds > 1 else None,
         }
-        bench = comparing.Bench(out, names, sweep, options)
+        bench = comparing.Bench(out, split_names(optimizer), sweep, options)
         if problem == "suite":
             bench.on_suite()
         elif problem:
-            bench.on_case(choices.case(problem, _numbers("--x0", x0) if x0 else None))
+            bench.on_case(choices.case(problem, split_numbers("--x0", x0) if x0 else None))
         elif file:
-            bench.on_data(
-                datasets.from_table(tables.read_table(file, header, decimal)), loss, l2, l1
-            )
+            for name in REPORT_TABLES if out.is_dir() else ():
+                require_writable(out / name, file)
+            bench.on_data(DenseData.of(read_dataset(file, reading, columns), loss), l2, l1)
         else:
-            bench.on_data(datasets.breast_cancer(), loss, l2, l1)
+            bench.on_data(DenseData.breast_cancer(loss), l2, l1)
 
 
 @app.command()
@@ -108,10 +121,10 @@ def check(
     plot: Annotated[Path | None, typer.Option(help="A file for the figure, such as c.png.")] = None,
 ) -> None:
     """Check your derivatives, or else JAX's. The exit status is 0 only if they pass."""
-    with _errors_as_messages():
+    with errors_as_messages():
         from jaxreg.cli import checking, choices
 
-        point = _numbers("--x", x) if x and not choices.names_a_file(x) else x
+        point = split_numbers("--x", x) if x and not choices.names_a_file(x) else x
         report = checking.check(function, point, grad=grad, hessian=hessian, hvp=hvp)
         print(report)
         if plot:
@@ -120,19 +133,11 @@ def check(
     raise typer.Exit(0 if report.ok else 1)
 
 
-def _numbers(option: str, text: str) -> list[float]:
+def run() -> None:
+    """The command as a process of its own, which may so change what is global."""
+    cache.keep_compiled_programs()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        return [float(part) for part in text.split(",")]
-    except ValueError:
-        raise ValueError(f"{option} must be numbers with commas between, not {text!r}.") from None
-
-
-@contextmanager
-def _errors_as_messages() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, TypeError, ValueError) as error:
-        names_a_file = isinstance(error, OSError) and error.filename
-        message = f"{error.filename}: {error.strerror}." if names_a_file else error  # type: ignore[union-attr]
-        typer.echo(f"Error: {message}", err=True)
-        raise typer.Exit(1) from None
+        app(prog_name="jaxreg")
+    finally:
+        gc.freeze()  # spares the exit a search for cycles among JAX's many objects

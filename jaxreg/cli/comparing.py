@@ -10,14 +10,14 @@ import numpy as np
 
 import jaxreg
 from jaxreg.cli import choices
-from jaxreg.cli.datasets import Dataset
+from jaxreg.cli.console import counted, in_command_terms, say
+from jaxreg.cli.dense_data import DenseData
 from jaxreg.comparison.plots import draw_fit
 from jaxreg.comparison.results import Comparison
 from jaxreg.figures import new_figure
-from jaxreg.losses import RowLoss
+from jaxreg.losses.facts import RowLoss
 from jaxreg.objectives.problem import Problem
-from jaxreg.runtime.precision import full_precision
-from jaxreg.solving.task import Task
+from jaxreg.reading.table import listed
 from jaxreg.suite import Case
 
 _CHECKED_ROWS = 1000
@@ -32,27 +32,29 @@ class Bench(NamedTuple):
     sweep: bool
     options: dict[str, Any]
 
-    def on_data(self, dataset: Dataset, loss_name: str | None, l2: float | None, l1: float) -> None:
-        mean, deviation = dataset.X.mean(axis=0), dataset.X.std(axis=0)
-        chosen = loss_name or ("logistic" if dataset.classes else "squared")
-        l2 = float(bool(dataset.classes)) if l2 is None else l2
-        X = (dataset.X - mean) / deviation
-        problem = Problem(choices.loss(chosen), X, dataset.y, l2=l2, l1=l1)
-        print(_describe(dataset, loss_name, l2, l1))
-        print(_derivative_line(problem.loss, X, dataset.y, l2), flush=True)
+    def on_data(self, data: DenseData, l2: float | None, l1: float) -> None:
+        loss, y, classes, _ = data.target
+        mean, deviation = data.X.mean(axis=0), data.X.std(axis=0)
+        l2 = float(bool(classes)) if l2 is None else l2
+        X = (data.X - mean) / deviation
+        with in_command_terms(data.place):
+            problem = Problem(loss, X, y, l2=l2, l1=l1)
+        say(_describe(data, l2, l1))
+        say(_derivative_line(loss, X, y, l2))
         usual = ["fista", "proximal-newton"] if l1 else ["fixed-step", "exact-search", "newton"]
-        runs, figures = self._compare(Case(dataset.source, problem), usual), {}
-        if dataset.X.shape[1] <= 2:
-            coef, intercept = problem.unravel(runs.reference.params)
+        runs, figures = self._compare(Case(data.source, problem), usual), {}
+        if data.X.shape[1] <= 2 and problem.data.outputs is None and not loss.classes:
+            coef, intercept = problem.unravel(runs.reference.params)[:2]
             # A bare loss declares no mean; with two classes, take its z as the log-odds.
-            log_odds = dataset.classes and chosen != "squared"
-            to_mean = problem.loss.mean or (jax.nn.sigmoid if log_odds else np.asarray)
+            to_mean = loss.mean or (
+                jax.nn.sigmoid if classes and not loss.quadratic else np.asarray
+            )
 
             def predict(X: np.ndarray) -> np.ndarray:
                 return np.asarray(to_mean((X - mean) / deviation @ coef + intercept))
 
             figures["fit"], axes = new_figure()
-            draw_fit(axes, dataset.X, dataset.y, predict, dataset.names, dataset.classes)
+            draw_fit(axes, data.X, y, predict, data.names, classes)
         self._announce(runs.save(self.out, figures))
 
     def on_case(self, case: Case) -> None:
@@ -75,7 +77,7 @@ class Bench(NamedTuple):
         self._announce(runs.save(self.out))
 
     def _compare(self, case: Case, usual: list[str]) -> Comparison:
-        safe_step = functools.cache(lambda: _safe_step(case))
+        safe_step = functools.cache(lambda: choices.safe_step(case.f, case.x0, case.args))
         options = {"x0": case.x0, "args": case.args, **self.options}
         runs: Comparison
         if self.sweep:
@@ -99,36 +101,13 @@ class Bench(NamedTuple):
         print(f"Wrote to {self.out}: {', '.join(path.name for path in written)}")
 
 
-def _safe_step(case: Case) -> float:
-    """One over the largest curvature at the start, where the built-in losses curve most."""
-    if isinstance(case.f, Problem):
-        hessian = case.f.hessian(case.f.default_start() if case.x0 is None else case.x0)
-    else:
-        with full_precision():
-            task = Task.of(case.f, case.x0, case.args, None)
-            hessian = np.asarray(jax.jit(task.smooth.hessian)(task.start))
-    largest = np.abs(np.linalg.eigvalsh(hessian)).max() if np.isfinite(hessian).all() else 0
-    if not largest:
-        raise ValueError(
-            "No curvature at the start to set a fixed step by; choose optimizers that search."
-        )
-    return float(1 / largest)
-
-
-def _describe(dataset: Dataset, loss_name: str | None, l2: float, l1: float) -> str:
-    rows, features = dataset.X.shape
-    noun = "feature" if features == 1 else "features"
-    data = f"Data: {dataset.source}, {rows:,} rows, {features:,} {noun} (standardised)."
-    if dataset.constant:
-        data += f" Left out as constant: {', '.join(dataset.constant)}."
-    if loss_name:
-        coding = ", with {} as 0 and {} as 1".format(*dataset.classes) if dataset.classes else ""
-        loss = loss_name + coding
-    elif dataset.classes:
-        loss = "logistic, as there are two labels ({} and {})".format(*dataset.classes)
-    else:
-        loss = "squared, as the target has more than two values"
-    return f"{data}\nLoss: {loss}; l2 = {l2:g}" + (f", l1 = {l1:g}." if l1 else ".")
+def _describe(data: DenseData, l2: float, l1: float) -> str:
+    rows, features = data.X.shape
+    size = f"Data: {data.source}, {rows:,} rows, {counted(features, 'feature')} (standardised)."
+    if data.constant:
+        size += f" Left out as constant: {listed(data.constant)}."
+    loss = f"{data.target.describe()}; l2 = {l2:g}" + (f", l1 = {l1:g}." if l1 else ".")
+    return "\n".join(filter(None, [data.description, size, loss]))
 
 
 def _derivative_line(loss: RowLoss, X: np.ndarray, y: np.ndarray, l2: float) -> str:

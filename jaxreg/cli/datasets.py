@@ -3,8 +3,8 @@
 import dataclasses
 import functools
 import importlib
-from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -67,7 +67,7 @@ def describe_notes(table: Table) -> list[str]:
     return [f"Note: {'; '.join(notes)}."] if notes else []
 
 
-def read_file(file: Path, given: FileOptions, **known: Collection[str]) -> Table:
+def read_file(file: Path, given: FileOptions, **known: Any) -> Table:
     names = split_names([given.names] if given.names else None)
     import_jax = functools.partial(importlib.import_module, "jaxreg.regression.fit")
     options = Options(**vars(given) | known | {"names": names}, meanwhile=import_jax)

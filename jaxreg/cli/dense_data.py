@@ -1,5 +1,6 @@
 """The dense matrix that `compare` standardises, from a file or scikit-learn's bundled data."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,10 @@ class DenseData(NamedTuple):
     target: Target
     #: Constant columns, left out because the intercept does their work.
     constant: list[str]
+    #: What was read from a file, in words.
+    description: str | None = None
+    #: Says where a row is in the file.
+    place: Callable[[int], str] = "row {}".format
 
     @classmethod
     def breast_cancer(cls, loss: str | None) -> "DenseData":
@@ -43,10 +48,13 @@ class DenseData(NamedTuple):
         else:
             X, names = table.sparse, np.array(table.sparse_names())
         if sparse.issparse(X):
-            limits.require_shape(*X.shape, source=f"{table.source}, as a dense matrix,")
+            limits.require_shape(X.shape[0], X.shape[1], f"{table.source}, as a dense matrix,")
             X = X.toarray()
         varies = np.ptp(X, axis=0) > 0
         if not varies.any():
             raise ValueError(f"{table.source}: every feature is constant, so nothing can be fit.")
         kept = [*names[varies].tolist(), dataset.terms.target]
-        return cls(table.source, X[:, varies], kept, target, names[~varies].tolist())
+        constant = names[~varies].tolist()
+        return cls(
+            table.source, X[:, varies], kept, target, constant, dataset.describe(), table.place
+        )

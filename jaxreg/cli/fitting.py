@@ -114,7 +114,7 @@ def _scores(fit: Fit, held: Dataset, y: np.ndarray, classes: list[str] | None) -
 
 
 def _save_plots(fit: Fit, validation: Validation | None, folder: Path) -> None:
-    figures = fit.plot_residuals(), validation and validation.plot()
+    figures = fit.plot_residuals(), validation.plot() if validation else None
     for name, figure in zip(PLOT_FILES, figures, strict=True):
         if figure:
             with replacing(folder / name) as scratch:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 PLOT_FILES = "residuals.png", "validation.png"
+REPORT_TABLES = "summary.csv", "runs.csv", "history.csv"
 
 
 def require_writable(path: Path | None, *inputs: Path) -> None:

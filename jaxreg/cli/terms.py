@@ -1,6 +1,6 @@
 """Which column plays which part, from `--target`, `--formula` and `--weights`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -93,7 +93,9 @@ class Terms(NamedTuple):
         """Add the target as a column, if it is an expression."""
         if not self.source.is_expression:
             return table
-        parts = {name: Column.of(table.frame[name]) for name in self.source.columns()}
+        parts: dict[Hashable, Column] = {
+            name: Column.of(table.frame[name]) for name in self.source.columns()
+        }
         with in_command_terms(table.place):
             sample = Sample.of(parts, np.ones(table.frame.height, bool))
             values = computed_target([self.source], sample).values

@@ -6,7 +6,7 @@ import io
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import charset_normalizer
 from polars.exceptions import PanicException
@@ -44,7 +44,7 @@ class Source(NamedTuple):
     def size(self) -> int:
         return self.content.stat().st_size if isinstance(self.content, Path) else len(self.content)
 
-    def open(self) -> IO[bytes]:
+    def open(self) -> BinaryIO:
         content = self.content
         return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
 
@@ -78,7 +78,7 @@ class Source(NamedTuple):
             raise ValueError(f"{self.name} cannot be read as {form}: {reason}.") from None
 
 
-def _drained(stream: IO[bytes], name: str, packed: int | None = None) -> bytes:
+def _drained(stream: BinaryIO, name: str, packed: int | None = None) -> bytes:
     buffer = io.BytesIO()
     while buffer.write(stream.read(CHUNK_BYTES)):
         limits.require_within(limits.MAX_BYTES, buffer.tell(), "bytes", name)

@@ -103,3 +103,8 @@ def test_a_test_problem_gets_its_paths_drawn(tmp_path):
 def test_every_named_optimizer_can_be_built():
     built = [choices.optimizer(name, lambda: 0.1) for name in choices.OPTIMIZERS]
     assert len(set(map(repr, built))) == len(built)
+
+
+def test_the_report_is_not_written_over_the_table(tmp_path):
+    np.savetxt(tmp_path / "runs.csv", np.column_stack([K, L]))
+    assert "also an input" in run("compare", tmp_path / "runs.csv", "--out", tmp_path).stderr
