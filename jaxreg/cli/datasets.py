@@ -70,8 +70,8 @@ def describe_notes(table: Table) -> list[str]:
 def read_file(file: Path, given: FileOptions, **known: Any) -> Table:
     names = split_names([given.names] if given.names else None)
     import_jax = functools.partial(importlib.import_module, "jaxreg.regression.fit")
-    options = Options(**vars(given) | known | {"names": names}, meanwhile=import_jax)
-    return read_table(file, options)
+    settings: dict[str, Any] = vars(given) | known | {"names": names}
+    return read_table(file, Options(**settings, meanwhile=import_jax))
 
 
 def read_dataset(
