@@ -56,9 +56,11 @@ class Source(NamedTuple):
         """The text as UTF-8, and the encoding that it had."""
         candidates = [encoding] if encoding else _USUAL_ENCODINGS
         with self.open() as file:
-            match = charset_normalizer.from_fp(
+            matches = charset_normalizer.from_fp(
                 file, cp_isolation=candidates, threshold=100, preemptive_behaviour=False
-            ).best()
+            )
+        # Nearly any bytes are valid cp1252, which the ranking may prefer even for true UTF-8.
+        match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
         if match is None or "\0" in str(match):
             raise ValueError(
                 f"{self.name} is not a text file in {', '.join(candidates)}, nor Parquet, xlsx or "

@@ -80,6 +80,11 @@ def test_without_a_header(content, read, values):
     assert values(table) == {f"column {n}": cells for n, cells in enumerate(TABLE.values(), 1)}
 
 
+def test_utf_8_with_few_letters_is_not_taken_for_a_code_page(read, values):
+    table = read("1.5,20,0\n−2.25,3100,1\n0.03,42,1\n4.5,7,0\n")
+    assert values(table)["column 1"] == [1.5, -2.25, 0.03, 4.5]
+
+
 @given(
     st.lists(st.floats(-1e300, 1e300), min_size=3, max_size=9),
     st.sampled_from(["{!r},0.5", "{!r};0.5", "{!r}\t0.5", " {!r}  0.5", "{!r}|0.5"]),
