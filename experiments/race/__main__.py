@@ -1,6 +1,6 @@
 """Every kind of work, against the fastest peer at equal accuracy.
 
-env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python -m experiments.race [WORK ...] [--intelex PYTHON]
+env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python -m experiments.race [--intelex PYTHON]
 """
 
 import argparse

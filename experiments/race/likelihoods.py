@@ -200,7 +200,7 @@ def student_t(case: Input, seed: int) -> Contest:
         return fit.params, fit.covariance()
 
     def statsmodels(tol):
-        from statsmodels.miscmodels import TLinearModel
+        from statsmodels.miscmodels.tmodel import TLinearModel
 
         found = TLinearModel(y, A, fix_df=4).fit(
             method="bfgs", gtol=tol, maxiter=MAX_ITERATIONS, disp=0

@@ -79,7 +79,7 @@ def lasso_path(case: Input, ratio: float, seed: int) -> Contest:
 
         options = {"l1_ratio": ratio, "fit_intercept": False, "gradient_tol": tol}
         return (
-            GeneralizedLinearRegressor(alpha=alphas, alpha_search=True, **options)
+            GeneralizedLinearRegressor(alpha=list(alphas), alpha_search=True, **options)
             .fit(X, y)
             .coef_path_
         )

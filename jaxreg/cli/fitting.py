@@ -16,7 +16,6 @@ from jaxreg.cli.targets import Target
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.regression.fit import Fit, fitted
 from jaxreg.regression.inputs import Inputs
-from jaxreg.regression.paths import Penalties
 from jaxreg.regression.validation import Validation, validated
 from jaxreg.runtime.files import replacing
 from jaxreg.solving.request import Request
@@ -81,7 +80,6 @@ def _fit(inputs: Inputs, options: ModelOptions) -> tuple[Fit, Validation | None]
         l2 = "auto"
     is_fixed = isinstance(l2, float) and isinstance(l1, float)
     if is_fixed:
-        (l2,), (l1,) = Penalties.of(inputs.problem, l2, l1)  # which checks them
         inputs = inputs.varied(l2=l2, l1=l1)
     optimizer = choices.optimizer(
         options.optimizer or "default", lambda: choices.safe_step(inputs.problem)

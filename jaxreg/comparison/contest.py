@@ -14,7 +14,7 @@ from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.newton import Newton
 from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.precision import full_precision
-from jaxreg.solving.minimize import solve
+from jaxreg.solving.methods import solve
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import Result
 from jaxreg.solving.task import Task

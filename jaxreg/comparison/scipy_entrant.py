@@ -13,7 +13,7 @@ from jaxreg.optimizers.descent import GradientDescent
 from jaxreg.optimizers.momentum import FISTA
 from jaxreg.runtime.compiling import compiled
 from jaxreg.solving.loop import MAX_LOGGED_PARAMS
-from jaxreg.solving.minimize import shaped, solve
+from jaxreg.solving.methods import shaped, solve
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import History, Result, Status
 from jaxreg.solving.task import Task

@@ -51,7 +51,12 @@ def predicting(model: Any, coef: np.ndarray, intercept: Any) -> Any:
 
 
 def score(model: Any, scoring: Any, X: Any, y: np.ndarray, weights: Any) -> float:
-    if is_classifier(model) and scoring in (None, "accuracy"):  # its scorer takes longer than a fit
+    # The usual two are computed here, as a scorer's checks take longer than a small fit.
+    if is_classifier(model) and scoring in (None, "accuracy"):
         return float(np.average(model.predict(X) == np.ravel(y), weights=weights))
+    if scoring is None and (
+        spread := np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+    ):
+        return float(1 - np.average((model.predict(X) - y) ** 2, weights=weights) / spread)
     weighted = {} if weights is None else {"sample_weight": weights}
     return check_scoring(model, scoring or "r2")(model, X, y, **weighted)

@@ -51,6 +51,10 @@ class Block(Struct):
         ]
         return jnp.concatenate(panels)
 
+    def grams(self, per_row: jax.Array) -> jax.Array:
+        """`gram` for each row of `per_row`."""
+        return jax.lax.map(self.gram, per_row)
+
     def dense(self) -> jax.Array:
         if self.intercept:
             return jnp.pad(self.features, ((0, 0), (0, 1)), constant_values=1)

@@ -22,7 +22,10 @@ class _PairedBlock(Block):
     def gram(self, per_row: jax.Array) -> jax.Array:
         places = np.zeros((self.features.shape[1] + self.intercept,) * 2, int)
         places[np.triu_indices(len(places))] = np.arange(self.products.shape[1])
-        return (per_row @ self.products)[places]
+        return (per_row @ self.products)[..., places]
+
+    def grams(self, per_row: jax.Array) -> jax.Array:
+        return self.gram(per_row)
 
 
 class _PairedMatrix(SmallMatrix):
@@ -40,11 +43,10 @@ class _PairedMatrix(SmallMatrix):
 
 
 def with_pairs(matrix: DesignMatrix) -> DesignMatrix:
-    """`matrix` with its products, if it is small enough to hold them."""
+    """`matrix` with its products, if it is small enough to hold them. Call this while tracing."""
     if not isinstance(matrix, SmallMatrix) or matrix.entries * matrix.columns > _MOST_PRODUCTS:
         return matrix
-    rows = np.asarray(matrix.features) - matrix.centre
-    rows = np.pad(rows, ((0, 0), (0, matrix.intercept)), constant_values=1)
+    rows = Block(matrix.features - matrix.centre, matrix.intercept).dense()
     first, second = np.triu_indices(matrix.columns)
-    products = jax.device_put(rows[:, first] * rows[:, second])
+    products = rows[:, first] * rows[:, second]
     return _PairedMatrix(matrix.centre, matrix.intercept, matrix.features, products)

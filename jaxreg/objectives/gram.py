@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jaxreg.matrices.base import Block, from_upper
 from jaxreg.objectives.arrangement import Arrangement
@@ -25,7 +24,7 @@ class Gram(NamedTuple):
         if outputs == 1:
             between = block.gram(curvatures[:, 0, 0])[None]
         else:
-            between = lax.map(block.gram, curvatures[:, *np.triu_indices(outputs)].T)
+            between = block.grams(curvatures[:, *np.triu_indices(outputs)].T)
         extras = curvatures.shape[1] - outputs
         if not extras:
             return cls(between)

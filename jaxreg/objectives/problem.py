@@ -222,6 +222,8 @@ class Problem:
 
     def varied(self, *, y: Any = None, weights: Any = None, **penalties: float) -> Self:
         """The problem with other targets, weights, `l2` or `l1`. It shares this one's X."""
+        for name, penalty in penalties.items():
+            require_number(name, penalty)
         other = copy.copy(self)
         vars(other).update(penalties)
         if weights is not None:

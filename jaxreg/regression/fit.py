@@ -16,11 +16,10 @@ from jaxreg.regression.inputs import Inputs
 from jaxreg.regression.predictor import Predictor
 from jaxreg.regression.summary import Summary, summarise
 from jaxreg.runtime.precision import full_precision, to_host
-from jaxreg.solving.minimize import solve
+from jaxreg.solving.methods import solve_problem
 from jaxreg.solving.progress import Stop
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import ConvergenceWarning, Result, Status
-from jaxreg.solving.task import Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -107,8 +106,7 @@ def fit(
 def fitted(inputs: Inputs, request: Request, x0: Any = None, bounds: Any = None) -> Fit:
     problem = inputs.problem
     with full_precision():
-        task = Task.of(problem, x0, (), bounds, pad=request.optimizer is None)
-        result, rank = solve(task, request, with_rank=True)
+        result, rank = solve_problem(problem, request, x0, bounds, with_rank=True)
         flat = problem.vector("params", result.params)
     parts, has_extra = problem.unravel(flat), problem.row_loss.extra is not None
     coef, intercept = problem.coef_and_intercept(flat)

@@ -65,7 +65,6 @@ class Inference:
         if usual and kind in self.covariances:
             return (kind, None if kind == "model" else self.clusters), self.covariances[kind]
         evidence = self._evidence(f"This {kind} covariance")
-        self.statistics()
         numbers = evidence.clusters if clusters is None else evidence.numbered(clusters)
         with full_precision():
             matrix = evidence.covariance(kind, numbers, draws, seed)

@@ -9,7 +9,7 @@ from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.compiling import compiled
-from jaxreg.solving.rank import curvature_at, examine
+from jaxreg.solving.rank import Design, curvature_at, examine
 from jaxreg.solving.shifts import summing_to_zero
 from jaxreg.solving.task import Task
 
@@ -70,11 +70,13 @@ class Information:
     def _curvature(self) -> tuple[Curvature, int]:
         objective = self.objective
         assert isinstance(objective, LinearObjective)
-        design = examine(objective, None, None)
+        objective = Design().pinning(objective)
+        curvature = curvature_at(objective, self.centred)
+        design = examine(objective, None, curvature)
         if design.null_space is not None:
             self.unidentified = _involved(objective, design.null_space)
-        objective = design.pinning(objective)
-        curvature = curvature_at(objective, self.centred)
+            objective = design.pinning(objective)
+            curvature = curvature_at(objective, self.centred)
         if not np.asarray(curvature.values).min() > _NEEDS_QR:
             precise = curvature_at(objective.replace(precise=True), self.centred)
             curvature = precise if np.isfinite(precise.values).all() else curvature

@@ -14,10 +14,8 @@ from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.batch import flat_result, solve_each, suits_batches
 from jaxreg.solving.least_squares import LeastSquares, suits_least_squares
-from jaxreg.solving.minimize import solve
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import ConvergenceWarning, Result
-from jaxreg.solving.task import Task
 from jaxreg.solving.wide import is_wide
 
 if TYPE_CHECKING:
@@ -109,7 +107,7 @@ def follow(problem: Problem, penalties: Penalties, request: Request) -> list[Res
                 start = None  # solving among the rows gains more than a start does
             result = moments and moments.solve(l2, l1, start, refine=False)
             results[index] = result or flat_result(problem.varied(l2=l2, l1=l1), request, start)
-            start = results[index].params if result.converged else None
+            start = results[index].params if results[index].converged else None
     return [results[index] for index in range(len(results))]
 
 
@@ -158,8 +156,7 @@ def _automatic(problem: Problem, name: str) -> np.ndarray:
         params, baseline = problem.default_start(), problem.on_columns(np.arange(0))
         params[: arrangement.coefficients] = 0
         if baseline.size:
-            task = Task.of(baseline, None, (), None, pad=True)
-            params[arrangement.coefficients :] = solve(task, Request())[0].params
+            params[arrangement.coefficients :] = flat_result(baseline, Request()).params
         if name == "l1":
             high = np.abs(problem.grad(params)[: arrangement.coefficients]).max(initial=0)
             low = high * (1e-2 if problem.data.rows < arrangement.features else 1e-4)

@@ -48,7 +48,11 @@ def write(fit: "Fit", path: str | os.PathLike[str]) -> None:
     if inference.evidence and not inference.obstacle and len(inference.params) <= _COVARIANCE_SIZE:
         inference.covariance("model")
         inference.covariance("sandwich")
-    statistics = inference.known_statistics
+    statistics = (
+        inference.statistics()
+        if inference.evidence and inference.covariances
+        else inference.known_statistics
+    )
     description = {
         "format": FORMAT,
         "version": VERSION,

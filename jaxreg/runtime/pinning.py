@@ -34,13 +34,14 @@ class Pinned:
         self._token = _remember(_key_of(function), object())
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        result = self._isolated(*args, **kwargs)
+        result = self.isolated(*args, **kwargs)
         # A function that counts its own calls has just changed its key, but not its meaning.
         _remember(_key_of(self.function), self._token)
         return result
 
     @functools.cached_property
-    def _isolated(self) -> Callable[..., Any]:
+    def isolated(self) -> Callable[..., Any]:
+        """The function, with its own copies of the NumPy arrays that it captures."""
         # JAX remembers, per NumPy array, the width it was first used in. Sharing the user's arrays
         # would round our float64 work, or crash their float32 work.
         return _Walk(copy_arrays=True).visit(self.function)

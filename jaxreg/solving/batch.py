@@ -19,7 +19,7 @@ from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.padding import padded
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.linear import is_small
-from jaxreg.solving.minimize import solve
+from jaxreg.solving.methods import solve_problem
 from jaxreg.solving.progress import Limits
 from jaxreg.solving.quick import converged_result, newton
 from jaxreg.solving.rank import Design
@@ -69,7 +69,7 @@ def solve_each(
 def flat_result(
     problem: Problem, request: Request, start: Any = None, bounds: Any = None
 ) -> Result:
-    result = solve(Task.of(problem, start, (), bounds, pad=True), request)[0]
+    result = solve_problem(problem, request, start, bounds)[0]
     return dataclasses.replace(result, params=problem.vector("p", result.params))
 
 
@@ -83,7 +83,7 @@ def _side_by_side(
     objective, dtype = task.smooth, task.start.dtype
     assert isinstance(objective, RowObjective)
     if isinstance(objective, LinearObjective):
-        objective = Design().pinning(objective).replace(matrix=with_pairs(objective.matrix))
+        objective = Design().pinning(objective)
     limits = request.limits(task, Newton()).ready_to_compile(dtype)
     work = objective.row_count() * problem.size
     room = _LANE_ENTRIES.get(jax.default_backend(), _LANE_ENTRIES["other"])
@@ -122,6 +122,9 @@ def _side_by_side(
 def _newton_on_each(
     objective: RowObjective, stacked: dict[str, jax.Array], start: jax.Array, limits: Limits
 ) -> Any:
+    if isinstance(objective, LinearObjective):
+        objective = objective.replace(matrix=with_pairs(objective.matrix))
+
     def solve_lane(changes: dict[str, jax.Array]) -> Any:
         targets, weights, offsets = objective.rows
         targets = changes.get("y", targets).astype(targets.dtype)

@@ -14,6 +14,7 @@ import numpy as np
 from jax import lax
 from jax.scipy.linalg import cho_solve
 
+from jaxreg.matrices.paired import with_pairs
 from jaxreg.objectives.curvature import scaled, weak_curvature
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.point import Point
@@ -100,6 +101,10 @@ def newton(objective: RowObjective, start: jax.Array, limits: Limits) -> Attempt
             safe = _step(point, *scaled(objective.gauss_newton_matrix(point.params), None))
             agree = jnp.abs((point.grad @ step) / (point.grad @ safe) - 1) < 0.1
             step = jnp.where(agree | close, step, safe)
+        elif objective.loss.extras:  # far off, a scale and a mean are convex only one at a time
+            is_extra = np.arange(len(step)) >= len(step) - objective.loss.extras
+            safe = _step(point, scale, jnp.where(is_extra == is_extra[:, None], matrix, 0))
+            step = jnp.where(jnp.isnan(step), safe, step)
         gain = -point.grad @ step
         passed = close & (gain < _QUADRATIC_SHRINKAGE * last.gain) & (length == 1)
         # If a whole step fell well short of its line's minimum, the curvature fades as it goes.
@@ -158,9 +163,11 @@ def _step(point: Point, scale: jax.Array, matrix: jax.Array) -> jax.Array:
 
 @compiled
 def _newton(
-    objective: RowObjective, start: jax.Array, limits: Limits
+    objective: LinearObjective, start: jax.Array, limits: Limits
 ) -> tuple[jax.Array, jax.Array]:
     """Packed into two arrays, as fetching each takes as long as a step."""
+    if objective.arrangement.outputs > 1:
+        objective = objective.replace(matrix=with_pairs(objective.matrix))
     found = newton(objective, start, limits)
     counts = jnp.array([found.passed, found.value, found.steps, found.tries], start.dtype)
     return counts, jnp.vstack([found.params, found.scale, found.matrix])

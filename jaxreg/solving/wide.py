@@ -13,6 +13,10 @@ from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.checks import is_sparse
 
 _LEAST_COLUMNS = 256
+_LEAST_RCOND = 1e-6
+
+#: The rows in an orthonormal basis, and the map from coefficients in it to those of the columns.
+Basis = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 
 def is_wide(problem: Problem) -> bool:
@@ -23,30 +27,50 @@ def is_wide(problem: Problem) -> bool:
 def narrowed(problem: Problem) -> tuple[Problem, Callable[[np.ndarray], np.ndarray]]:
     """The narrow problem, and the map from its parameters back to the original's."""
     data, arrangement = problem.data._replace(columns=None), problem.arrangement
-    data = data if data.weights is None else data.on_rows(np.flatnonzero(data.weights))
-    X = data.X
+    if data.weights is not None and not data.weights.all():
+        data = data.on_rows(np.flatnonzero(data.weights))
+    X = data.X.astype(float, copy=False)
     # Centring on one of the rows makes that row, and so one dimension, vanish exactly.
-    centre = X[0].astype(float) if problem.intercept else np.zeros(X.shape[1])
-    centred = X - centre
-    # Largest columns first: that keeps Householder's method accurate whatever their units.
-    order = np.argsort(-np.abs(centred).max(axis=0))
-    basis, triangle, rows = scipy.linalg.qr(centred[:, order].T, mode="economic", pivoting=True)
-    spanned = max(_rank(centred), 1)
-    features = triangle[:spanned, np.argsort(rows)].T
-    basis = basis[np.argsort(order), :spanned]
-
+    centre = X[0] if problem.intercept else np.zeros(X.shape[1])
+    features, to_columns = _by_cholesky(X, problem.intercept) or _by_qr(X - centre)
     narrow = problem.on(data._replace(X=features))
 
     def widen(params: np.ndarray) -> np.ndarray:
-        table = narrow.arrangement.table(params)
-        coef = table[..., :spanned] @ basis.T
+        table, spanned = narrow.arrangement.table(params), features.shape[1]
+        coef = to_columns(table[..., :spanned].reshape(-1, spanned)).reshape(*table.shape[:-1], -1)
         table = np.concatenate([coef, table[..., spanned:] - (coef @ centre)[..., None]], axis=-1)
         return arrangement.joined(table, narrow.arrangement.extra(params)).astype(params.dtype)
 
     return narrow, widen
 
 
-def _rank(centred: np.ndarray) -> int:
-    """The rank, judged after scaling the columns."""
+def _by_cholesky(X: np.ndarray, intercept: bool) -> Basis | None:
+    """From the rows' inner products, at a tenth of QR's cost, if they are clearly independent."""
+    with np.errstate(all="ignore"):
+        products = X @ X.T
+        largest = np.diagonal(products).max()
+        if intercept:
+            products = products[1:, 1:] - products[0, 1:] - products[1:, :1] + products[0, 0]
+    if not (len(products) and np.isfinite(largest)):
+        return None
+    factor, failed = scipy.linalg.lapack.dpotrf(products, lower=True)
+    if failed or scipy.linalg.lapack.dpocon(factor, largest, uplo="L")[0] < _LEAST_RCOND:
+        return None
+
+    def to_columns(coef: np.ndarray) -> np.ndarray:
+        shares = scipy.linalg.solve_triangular(
+            factor, coef.T, trans=1, lower=True, check_finite=False
+        ).T
+        return (np.column_stack([-shares.sum(axis=1), shares]) if intercept else shares) @ X
+
+    return np.pad(factor, ((int(intercept), 0), (0, 0))), to_columns
+
+
+def _by_qr(centred: np.ndarray) -> Basis:
+    # Largest columns first: that keeps Householder's method accurate whatever their units.
+    order = np.argsort(-np.abs(centred).max(axis=0))
+    basis, triangle, rows = scipy.linalg.qr(centred[:, order].T, mode="economic", pivoting=True)
     norms = np.linalg.norm(centred, axis=0)
-    return int(np.linalg.matrix_rank(centred / np.where(norms == 0, 1, norms)))
+    spanned = max(int(np.linalg.matrix_rank(centred / np.where(norms == 0, 1, norms))), 1)
+    basis = basis[np.argsort(order), :spanned]
+    return triangle[:spanned, np.argsort(rows)].T, lambda coef: coef @ basis.T

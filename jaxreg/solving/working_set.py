@@ -6,6 +6,7 @@ none, the solution is that of the whole problem.
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,10 @@ def suits_working_set(task: Task, request: Request) -> bool:
 
 
 def by_working_set(
-    problem: Problem, params: np.ndarray, request: Request, solve: Callable[[Task, Request], Result]
+    problem: Problem,
+    params: np.ndarray,
+    request: Request,
+    solve: Callable[[Problem, Request, Any], Result],
 ) -> Result:
     """`solve` is called on each smaller problem, and on the whole if too many columns matter."""
     arrangement, result = problem.arrangement, None
@@ -45,7 +49,7 @@ def by_working_set(
         part = problem.on_columns(chosen) if count < features else problem
         kept = np.append(chosen, np.arange(features, arrangement.columns))
         start = part.arrangement.joined(table[:, kept], arrangement.extra(params))
-        latest = solve(Task.of(part, start, (), None, pad=True), request.after(result))
+        latest = solve(part, request.after(result), start)
         result, rounds = latest if result is None else chain(result, latest), rounds + 1
 
         table[:, kept] = part.arrangement.table(result.params)
@@ -57,6 +61,5 @@ def by_working_set(
 
 def _pull(problem: Problem, params: np.ndarray) -> np.ndarray:
     """For each column at zero, the `l1` that it would take to keep it there."""
-    return np.abs(problem.arrangement.table(problem.grad(params))).max(axis=0)[
-        : problem.arrangement.features
-    ]
+    slopes = problem.arrangement.table(problem.grad(params))[:, : problem.arrangement.features]
+    return np.abs(slopes).max(axis=0)

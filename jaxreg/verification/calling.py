@@ -83,7 +83,7 @@ class Caller:
         if not callable(function):
             raise TypeError(f"{name} must be a function, not {type(function).__name__}.")
         # A copy with its own NumPy arrays, taken once: a pinned call would hash them every time.
-        self._function, self._space = Pinned(lambda: function)(), space
+        self._function, self._space = Pinned(function).isolated, space
         self._vectors = [space.x] * arguments
         errors = []
         for self._dtype in (np.float64, np.float32):

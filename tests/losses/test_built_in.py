@@ -128,3 +128,12 @@ def test_a_loss_with_settings_must_be_called_and_then_pickles():
         losses.student_t(0)
     copied = pickle.loads(pickle.dumps(losses.huber(2)))
     assert (repr(copied), copied(5, 0)) == ("huber(delta=2.0)", 8)
+
+
+@pytest.mark.parametrize("name", losses.BUILT_IN)
+def test_the_derivative_checker_passes_it(name):
+    found = losses.BUILT_IN[name]
+    loss = found if isinstance(found, losses.Loss) else found()
+    y = np.array([0, 1, 0, 2, 1, 0, 2, 2])
+    problem = jaxreg.Problem(loss, K, y % 2 if loss.classify else y + (name == "gamma"), l2=1)
+    jaxreg.testing.assert_derivatives(problem, np.linspace(0.03, 0.2, problem.size))

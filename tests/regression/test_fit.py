@@ -153,7 +153,7 @@ def test_an_outlier_is_not_separation():
         ({"y": np.where(L == 4, np.nan, L), "loss": squared}, "y has NaN at row 2"),
         ({"y": 2 * Y - 1}, "y must be 0 or 1.*row 0 has -1"),
         ({"y": Y + 1}, "y must be 0 or 1.*row 2 has 2"),
-        ({"loss": losses.squared, "y": np.where(Y, "yes", "no")}, "y must hold real numbers.*'no'"),
+        ({"loss": squared, "y": np.where(Y, "yes", "no")}, "y must hold real numbers.*'no'"),
         ({"weights": [1, 1, -1, 1, 1, 1, 1, 1]}, "weights must not be negative.*row 2"),
         ({"weights": np.zeros(8)}, "weights are all zero"),
         ({"offset": [1, 2]}, "offset must have one value"),
