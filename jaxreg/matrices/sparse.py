@@ -65,8 +65,8 @@ class Compressed(Struct):
         width = self.width
 
         def call(_: Any, out: Any, *buffers: Any) -> None:
-            *parts, operand = map(np.asarray, buffers)
-            np.asarray(out)[...] = product(HostRows(*parts, width), operand)
+            values, columns, starts, operand = map(np.asarray, buffers)
+            np.asarray(out)[...] = product(HostRows(values, columns, starts, width), operand)
 
         result = jax.ShapeDtypeStruct(shape, operand.dtype)
         callback = buffer_callback(call, result, vmap_method="sequential")

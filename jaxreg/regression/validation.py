@@ -97,7 +97,7 @@ def _fold_by_fold(
     problem: Problem, penalties: Penalties, splits: Iterator[Any], request: Request
 ) -> tuple[np.ndarray, np.ndarray]:
     folds = [[fold_weights(problem, rows) for rows in split] for split in splits]
-    folds = [(training, test) for training, test in folds if test.any()]
+    folds = [fold for fold in folds if fold[1].any()]
     if not folds:
         raise ValueError("cv gave no folds.")
     training, tests = zip(*folds, strict=True)

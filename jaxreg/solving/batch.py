@@ -21,10 +21,10 @@ from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.linear import is_small
 from jaxreg.solving.methods import solve_problem
 from jaxreg.solving.progress import Limits
-from jaxreg.solving.quick import converged_result, newton
+from jaxreg.solving.quick import newton
 from jaxreg.solving.rank import Design
 from jaxreg.solving.request import Request
-from jaxreg.solving.result import Result
+from jaxreg.solving.result import Result, converged_result
 from jaxreg.solving.shifts import summing_to_zero
 from jaxreg.solving.task import Task
 
@@ -99,13 +99,13 @@ def _side_by_side(
                 stacked[name].swapaxes(0, 1), objective.row_count(), filler
             ).swapaxes(0, 1)
         with full_precision():  # which does not pass from one thread to another
-            params, values, steps, tries, passed = jax.device_get(
+            params, values, steps, passes, passed = jax.device_get(
                 _newton_on_each(objective, stacked, task.start, limits)
             )
         params = objective.users_params(params)
         if isinstance(objective, LinearObjective) and objective.ignores_shifts:
             params = summing_to_zero(objective.arrangement, params, slopes=True)
-        outcomes = zip(params, values.tolist(), steps.tolist(), tries.tolist(), strict=True)
+        outcomes = zip(params, values.tolist(), steps.tolist(), passes.tolist(), strict=True)
         return [
             converged_result(*outcome) if ok else None
             for outcome, ok in zip(outcomes, passed, strict=True)
@@ -132,6 +132,6 @@ def _newton_on_each(
         l2 = changes.get("l2", objective.l2).astype(start.dtype)
         variant = objective.replace(rows=Rows(targets, weights, offsets), l2=l2)
         found = newton(variant, start, limits)
-        return found.params, found.value, found.steps, found.tries, found.passed
+        return found.params, found.value, found.steps, found.tries + found.steps + 1, found.passed
 
     return jax.vmap(solve_lane)(stacked)

@@ -20,7 +20,7 @@ from jaxreg.runtime.checks import is_sparse
 from jaxreg.solving.active_set import minimise_with_l1
 from jaxreg.solving.refinement import refined, row_terms
 from jaxreg.solving.request import Request
-from jaxreg.solving.result import Result, Status
+from jaxreg.solving.result import Result, converged_result
 
 _BLOCK_ENTRIES = 2**18
 _MOST_COLUMNS = 4096
@@ -72,11 +72,14 @@ class LeastSquares:
         matrix, scale = self._scaled(l2)
         pull, coef = self.moments[-1, :-1] / scale, np.zeros(features)
         if l1 > 0:
-            coef = minimise_with_l1(
-                matrix, pull, l1 / scale, coef if start is None else start[:features] * scale
+            # Each column that must leave the start costs a factorisation.
+            sparse_start = start is not None and not start[:features].all()
+            found = minimise_with_l1(
+                matrix, pull, l1 / scale, start[:features] * scale if sparse_start else coef
             )
-            if coef is None:
+            if found is None:
                 return None
+            coef = found
         free = np.flatnonzero(coef) if l1 > 0 else np.arange(features)
         if (factorised := _factorised(matrix[free][:, free] if l1 > 0 else matrix)) is None:
             return None
@@ -97,15 +100,8 @@ class LeastSquares:
             + self.least
             + coef @ (l2 / 2 * coef + l1 * np.sign(coef))
         )
-        costs = {"steps": 1, "passes": 1.0, "check_passes": 0.0, "check_seconds": 0.0}
-        seconds = self._seconds + time.perf_counter() - began
-        return Result(
-            params=params,
-            value=float(value),
-            status=Status.CONVERGED,
-            message="Converged.",
-            seconds=seconds,
-            **costs,
+        return converged_result(
+            params, float(value), 1, 1, self._seconds + time.perf_counter() - began
         )
 
     def _origin(self) -> tuple[np.ndarray, float]:

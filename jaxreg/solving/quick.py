@@ -23,7 +23,7 @@ from jaxreg.runtime.compiling import compiled
 from jaxreg.solving.convergence import NEGLIGIBLE, step_excess
 from jaxreg.solving.progress import Limits
 from jaxreg.solving.rank import is_clearly_regular
-from jaxreg.solving.result import Result, Status
+from jaxreg.solving.result import Result, converged_result
 
 _MOST_STEPS, _MOST_TRIES = 25, 60
 # Toward an inflection, a flat minimum or infinity, a step gains over a tenth of what the last did.
@@ -62,25 +62,8 @@ def quick_newton(
     if full_rank and objective.l2 > 0 and not is_clearly_regular(matrix, scale, objective):
         return None
     params = objective.users_params(params.copy())
-    return converged_result(params, value, int(steps), int(tries), time.perf_counter() - began)
-
-
-def converged_result(
-    params: np.ndarray, value: float, steps: int, tries: int, seconds: float = np.nan
-) -> Result:
-    costs = {
-        "passes": tries + steps + 1.0,
-        "seconds": seconds,
-        "check_passes": 0.0,
-        "check_seconds": 0.0,
-    }
-    return Result(
-        params=params,
-        value=value,
-        status=Status.CONVERGED,
-        message="Converged.",
-        steps=steps,
-        **costs,
+    return converged_result(
+        params, value, int(steps), tries + steps + 1, time.perf_counter() - began
     )
 
 

@@ -61,6 +61,23 @@ class Result:
         return self.status == Status.CONVERGED
 
 
+def converged_result(
+    params: np.ndarray, value: float, steps: int, passes: float, seconds: float = np.nan
+) -> Result:
+    """For a method whose last step is also its test."""
+    return Result(
+        params=params,
+        value=value,
+        status=Status.CONVERGED,
+        message="Converged.",
+        steps=steps,
+        passes=float(passes),
+        seconds=seconds,
+        check_passes=0.0,
+        check_seconds=0.0,
+    )
+
+
 # So that a function under `jit` or `vmap` can return a whole result.
 jax.tree_util.register_dataclass(
     Result,

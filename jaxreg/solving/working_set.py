@@ -38,6 +38,9 @@ def by_working_set(
     arrangement, result = problem.arrangement, None
     features, count, rounds = arrangement.features, _FIRST_COLUMNS, 0
     pull = _pull(problem, params)
+    # The default start is nudged from zero, and a dense start says nothing of which columns matter.
+    if params[: arrangement.coefficients].all():
+        params = np.where(np.arange(len(params)) < arrangement.coefficients, 0, params)
     while True:
         table = arrangement.table(params)
         active = table[:, :features].any(axis=0)
@@ -49,7 +52,7 @@ def by_working_set(
         part = problem.on_columns(chosen) if count < features else problem
         kept = np.append(chosen, np.arange(features, arrangement.columns))
         start = part.arrangement.joined(table[:, kept], arrangement.extra(params))
-        latest = solve(part, request.after(result), start)
+        latest = solve(part, request.after(result), start if active.any() else None)
         result, rounds = latest if result is None else chain(result, latest), rounds + 1
 
         table[:, kept] = part.arrangement.table(result.params)

@@ -61,6 +61,14 @@ def test_wide_lasso_and_ridge_agree_with_scikit_learn():
     np.testing.assert_allclose(jaxreg.fit(losses.squared, X, y, l2=2).coef, ridge.coef_, atol=1e-7)
 
 
+def test_a_wide_lasso_with_no_intercept_starts_from_few_columns():
+    X = GENERATOR.normal(size=(60, 2000))
+    y = X[:, :3].sum(axis=1)
+    peer = Lasso(0.2, fit_intercept=False, tol=1e-13).fit(X, y)
+    fit = jaxreg.fit(losses.squared, X, y, l1=12, intercept=False)
+    np.testing.assert_allclose(fit.coef, peer.coef_, atol=1e-9)
+
+
 def test_nan_is_located():
     with pytest.raises(ValueError, match="NaN at row 2, column 1"):
         jaxreg.fit(losses.squared, sp.csc_array(np.c_[K, np.where(RARE == 3, np.nan, 0)]), L)
