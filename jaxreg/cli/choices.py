@@ -103,12 +103,9 @@ def names_a_file(name: str) -> bool:
     return ".py:" in name
 
 
-def from_file(reference: str) -> Any:
-    """The object that `file.py:name` names. This runs the file, as the user has asked."""
-    path, _, name = reference.rpartition(":")
-    if not Path(path).is_file():
-        raise ValueError(f"{path}: no such file.")
-    specification = importlib.util.spec_from_file_location(f"user_{Path(path).stem}", path)
+def run_file(path: Path) -> Any:
+    """The module that a Python file makes. This runs it, as the user has asked."""
+    specification = importlib.util.spec_from_file_location(f"user_{path.stem}", path)
     assert specification is not None
     assert specification.loader is not None
     module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
@@ -116,6 +113,15 @@ def from_file(reference: str) -> Any:
         specification.loader.exec_module(module)
     except Exception as error:
         raise ValueError(f"{path} failed to run: {type(error).__name__}: {error}") from None
+    return module
+
+
+def from_file(reference: str, run: Callable[[Path], Any] = run_file) -> Any:
+    """The object that `file.py:name` names."""
+    path, _, name = reference.rpartition(":")
+    if not Path(path).is_file():
+        raise ValueError(f"{path}: no such file.")
+    module = run(Path(path))
     if not hasattr(module, name):
         raise ValueError(f"{path} defines no {name!r}.")
     return getattr(module, name)

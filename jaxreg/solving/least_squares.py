@@ -17,6 +17,7 @@ from jaxreg.matrices.dense import typical_row
 from jaxreg.objectives.arrangement import Centring
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.checks import is_sparse
+from jaxreg.runtime.threads import threads_for
 from jaxreg.solving.active_set import minimise_with_l1
 from jaxreg.solving.refinement import refined, row_terms
 from jaxreg.solving.request import Request
@@ -62,12 +63,15 @@ class LeastSquares:
         self._seconds = time.perf_counter() - began
 
     def has_full_rank(self) -> bool:
-        return self.usable and _factorised(self._scaled(0)[0]) is not None
+        with threads_for(len(self.centre)):
+            return self.usable and _factorised(self._scaled(0)[0]) is not None
 
     def solve(self, l2: float, l1: float, start: Any = None, refine: bool = True) -> Result | None:
         """The minimum, or None if the moments cannot vouch for it."""
-        if not self.usable:
-            return None
+        with threads_for(len(self.centre)):
+            return self._solve(l2, l1, start, refine) if self.usable else None
+
+    def _solve(self, l2: float, l1: float, start: Any, refine: bool) -> Result | None:
         began, features = time.perf_counter(), len(self.centre)
         matrix, scale = self._scaled(l2)
         pull, coef = self.moments[-1, :-1] / scale, np.zeros(features)

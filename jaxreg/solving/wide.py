@@ -11,6 +11,7 @@ import scipy.linalg
 
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.checks import is_sparse
+from jaxreg.runtime.threads import threads_for
 
 _LEAST_COLUMNS = 256
 _LEAST_RCOND = 1e-6
@@ -53,7 +54,8 @@ def _by_cholesky(X: np.ndarray, intercept: bool) -> Basis | None:
             products = products[1:, 1:] - products[0, 1:] - products[1:, :1] + products[0, 0]
     if not (len(products) and np.isfinite(largest)):
         return None
-    factor, failed = scipy.linalg.lapack.dpotrf(products, lower=True)
+    with threads_for(len(products)):
+        factor, failed = scipy.linalg.lapack.dpotrf(products, lower=True)
     if failed or scipy.linalg.lapack.dpocon(factor, largest, uplo="L")[0] < _LEAST_RCOND:
         return None
 

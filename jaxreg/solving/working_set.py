@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxreg.objectives.problem import Problem
+from jaxreg.runtime.threads import threads_for
 from jaxreg.solving.defaults import MOST_PROXIMAL_NEWTON_SIZE
 from jaxreg.solving.driver import chain
 from jaxreg.solving.request import Request
@@ -52,7 +53,8 @@ def by_working_set(
         part = problem.on_columns(chosen) if count < features else problem
         kept = np.append(chosen, np.arange(features, arrangement.columns))
         start = part.arrangement.joined(table[:, kept], arrangement.extra(params))
-        latest = solve(part, request.after(result), start if active.any() else None)
+        with threads_for(count):
+            latest = solve(part, request.after(result), start if active.any() else None)
         result, rounds = latest if result is None else chain(result, latest), rounds + 1
 
         table[:, kept] = part.arrangement.table(result.params)
