@@ -10,6 +10,8 @@ from .comparison.profiles import compare_suite as compare_suite
 from .comparison.results import Comparison as Comparison
 from .comparison.scipy_entrant import SciPy as SciPy
 from .losses.facts import loss as loss
+from .matrices.sharded import shard as shard
+from .matrices.streamed import stream as stream
 from .objectives.problem import Problem as Problem
 from .optimizers.base import Optimizer as Optimizer
 from .optimizers.bracketing import Exact as Exact

@@ -9,6 +9,8 @@ from sklearn.datasets import load_breast_cancer
 
 from jaxreg.runtime import compiling
 
+jax.config.update("jax_num_cpu_devices", 4)
+
 settings.register_profile(
     "seeded",
     derandomize=True,

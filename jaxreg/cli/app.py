@@ -17,6 +17,7 @@ from jaxreg.cli.arguments import (
     with_option_groups,
 )
 from jaxreg.cli.console import errors_as_messages
+from jaxreg.cli.device import DeviceOption, use_device
 from jaxreg.cli.outputs import REPORT_TABLES, require_writable
 
 app = typer.Typer(
@@ -79,6 +80,7 @@ def compare(
     seeds: Annotated[int, typer.Option(min=1, help="How many seeds for stochastic methods.")] = 1,
     columns: ColumnOptions,
     reading: FileOptions,
+    device: DeviceOption = None,
 ) -> None:
     """Compare optimizers: by default fixed-step descent, exact search and Newton."""
     with errors_as_messages():
@@ -86,6 +88,7 @@ def compare(
             raise ValueError("--problem is a whole problem; it takes no FILE, --loss or penalty.")
         if x0 and problem in (None, "suite"):
             raise ValueError("--x0 goes with a single --problem.")
+        use_device(device)
         from jaxreg.cli import choices, comparing
         from jaxreg.cli.datasets import read_dataset
         from jaxreg.cli.dense_data import DenseData

@@ -30,6 +30,8 @@ class Dataset:
     #: The columns that cannot be features, and what they hold.
     left_out: dict[str, Kind]
     dropped: int
+    #: The features, if they stay in their file.
+    streamed: Any = None
 
     @property
     def target(self) -> pl.Series:
@@ -38,7 +40,7 @@ class Dataset:
     @property
     def categories(self) -> list[str]:
         schema, terms = self.table.frame.schema, self.terms
-        return [n for n in terms.features if schema[n] == pl.Enum or n in terms.grouping]
+        return [n for n in terms.features if schema.get(n) == pl.Enum or n in terms.grouping]
 
     def describe(self) -> str:
         table, categories = self.table, self.categories
@@ -87,6 +89,11 @@ def read_dataset(
     ignored = table.find_all(given.ignore, "--ignore")
     declared = table.find_all(given.category, "--category")
     terms = Terms.of(table, given.target, formula, weights, ignored)
+    return typed_dataset(table, terms, declared, None if given.drop_missing else "--drop-missing")
+
+
+def typed_dataset(table: Table, terms: Terms, declared: list[str], remedy: str | None) -> Dataset:
+    """`declared` are categories. With a `remedy`, a missing value is an error that suggests it."""
     kinds = {
         name: Kind.CATEGORIES if name in declared else columns.kind_of(table, name)
         for name in terms.columns(table)
@@ -95,7 +102,7 @@ def read_dataset(
     terms = terms.without(left_out, table)
     typed = [_typed(table, name, kinds[name], name in declared) for name in terms.columns(table)]
     table = _noting_spellings(table, typed).with_frame(pl.DataFrame(typed))
-    complete = table.complete_rows(None if given.drop_missing else "--drop-missing")
+    complete = table.complete_rows(remedy)
     if not complete.any():
         gappiest = max(typed, key=pl.Series.null_count).name
         raise ValueError(f"Every row of {table.source} lacks a value; try --ignore {gappiest!r}.")

@@ -17,6 +17,7 @@ from jaxreg.optimizers.base import Optimizer
 from jaxreg.regression.fit import Fit, fitted
 from jaxreg.regression.inputs import Inputs
 from jaxreg.regression.validation import Validation, validated
+from jaxreg.runtime.devices import describe_device
 from jaxreg.runtime.files import replacing
 from jaxreg.solving.request import Request
 
@@ -30,7 +31,7 @@ def run(
     """Returns whether the fit converged. If not, no file is written."""
     say(dataset.describe(), err=as_json)
     target = Target.of(dataset.target, dataset.table.source, options.loss)
-    say(f"{target.describe()}.", err=as_json)
+    say(f"{target.describe()}.\nDevice: {describe_device()}", err=as_json)
     held = holdout.held_out_rows(dataset, target, options.holdout, options.seed)
     training, scores = _rows(dataset, ~held), None
     with in_command_terms(training.table.place):
@@ -58,7 +59,12 @@ def _rows(dataset: Dataset, kept: np.ndarray) -> Dataset:
 
 def _inputs(dataset: Dataset, target: Target, y: np.ndarray, options: ModelOptions) -> Inputs:
     terms, intercept = dataset.terms, options.intercept
-    if dataset.table.sparse is None:
+    if dataset.streamed is not None:
+        weights = terms.weights and dataset.table.frame[terms.weights].to_numpy()
+        inputs = Inputs.of(target.loss, dataset.streamed, y, weights=weights, intercept=intercept)
+        assert inputs.encoding is not None
+        inputs = inputs._replace(encoding=dataclasses.replace(inputs.encoding, target=terms.target))
+    elif dataset.table.sparse is None:
         frame = terms.model_frame(dataset.table.frame, y)
         parts = {"formula": terms.formula, "weights": terms.weights, "intercept": intercept}
         inputs = Inputs.of(target.loss, frame, terms.target, **parts)  # type: ignore[arg-type]
@@ -88,7 +94,9 @@ def _fit(inputs: Inputs, options: ModelOptions) -> tuple[Fit, Validation | None]
         raise ValueError("SciPy's methods are for `jaxreg compare`; choose another --optimizer.")
     request = Request(optimizer, max_steps=options.max_steps)
     if is_fixed and not options.cv:
-        return fitted(inputs, request), None
+        return fitted(inputs, request, checkpoint=options.checkpoint), None
+    if options.checkpoint:
+        raise ValueError("--checkpoint is for one fit, so it cannot go with cross-validation.")
     folds = options.cv or _USUAL_FOLDS
     if folds > inputs.problem.data.rows:
         raise ValueError(f"There are fewer rows than the {folds:,} folds; lower --cv.")

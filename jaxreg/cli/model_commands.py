@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from jaxreg.cli.arguments import ColumnOptions, FileOptions, with_option_groups
 from jaxreg.cli.console import errors_as_messages
+from jaxreg.cli.device import DeviceOption, use_device
 from jaxreg.cli.outputs import PLOT_FILES, require_writable
 
 TableFile = Annotated[
@@ -40,6 +41,13 @@ class ModelOptions:
         float | None, Option(help="The share of rows to keep out of the fit, and score it on.")
     ] = None
     seed: Annotated[int, Option(min=0, help="Chooses the held-out rows.")] = 0
+    stream: Annotated[
+        bool | None,
+        Option(help="Whether npy or Parquet stays on disk. By default, if large."),
+    ] = None
+    checkpoint: Annotated[
+        Path | None, Option(help="A file from which the same command resumes, if it is killed.")
+    ] = None
 
 
 @with_option_groups
@@ -51,19 +59,24 @@ def fit(
     out: Annotated[Path | None, Option(help="A file for the model, for `predict`.")] = None,
     plots: Annotated[Path | None, Option(help="A folder for plots.")] = None,
     json: Annotated[bool, Option("--json", help="Print the fit as JSON.")] = False,
+    device: DeviceOption = None,
 ) -> None:
     """Fit a model to a table. The exit status is 0 only if the fit converged."""
     with errors_as_messages():
         if model.holdout is not None and not 0 < model.holdout < 1:
             raise ValueError("--holdout must be a share between 0 and 1, such as 0.2.")
+        use_device(device)
         if plots:
             plots.mkdir(parents=True, exist_ok=True)
-        for path in out, *(plots and plots / name for name in PLOT_FILES):
+        for path in out, model.checkpoint, *(plots and plots / name for name in PLOT_FILES):
             require_writable(path, file)
         from jaxreg.cli.datasets import read_dataset
+        from jaxreg.cli.streaming import streamed_dataset
 
         # A mistake in the file is reported before the wait for JAX.
-        dataset = read_dataset(file, reading, columns, model.formula, model.weights)
+        dataset = streamed_dataset(file, reading, columns, model) or read_dataset(
+            file, reading, columns, model.formula, model.weights
+        )
         from jaxreg.cli import fitting
 
         converged = fitting.run(dataset, model, out, plots, as_json=json)
@@ -81,10 +94,12 @@ def predict(
         bool, Option("--allow-missing", help="Give a row that lacks a value an empty prediction.")
     ] = False,
     loss: Annotated[str | None, Option(help="Your own loss again, as file.py:function.")] = None,
+    device: DeviceOption = None,
 ) -> None:
     """Print a prediction for each row of a table, as CSV."""
     with errors_as_messages():
         require_writable(out, file, model)
+        use_device(device)
         from jaxreg.cli import predicting
 
         predicting.run(model, file, reading, out, keep or [], allow_missing, loss)

@@ -10,6 +10,7 @@ from jaxreg.cli.console import counted, reworded
 from jaxreg.cli.datasets import Dataset
 from jaxreg.regression.fit import Fit
 from jaxreg.regression.validation import Validation
+from jaxreg.runtime.devices import describe_device
 
 _SCORE_NAMES = {"r2": "R²", "accuracy": "accuracy", "log_loss": "log loss"}
 
@@ -59,6 +60,7 @@ class Report(NamedTuple):
             "l2": fit.l2,
             "l1": fit.l1,
             "holdout": self.scores,
+            "device": describe_device(),
         }
         return json.dumps(_plain(fields), indent=2)
 

@@ -11,9 +11,9 @@ from importlib import metadata, resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import jinja2
 
+from jaxreg.runtime.devices import describe_device
 from jaxreg.runtime.files import replacing
 from jaxreg.solving.result import History
 
@@ -103,9 +103,8 @@ class Report(NamedTuple):
 
 
 def _setup() -> Record:
-    device = jax.devices()[0]
     return {
-        "device": f"{device.platform} ({device.device_kind}), {platform.machine()}",
+        "device": f"{describe_device()}, {platform.machine()}",
         "python": platform.python_version(),
         **{name: metadata.version(name) for name in _PACKAGES},
     }

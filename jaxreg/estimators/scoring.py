@@ -29,20 +29,18 @@ def fold_scores(
     """
     X, scores = problem.data.X, []
     splits = list(check_cv(cv, y, classifier=is_classifier(model)).split(X, y))
-    paths = follow_each(
+    found = follow_each(
         problem, [fold_weights(problem, rows) for rows, _ in splits], penalties, request
     )
-    for fold, (_, test) in zip(paths, splits, strict=True):
+    warn_of_failures(found)
+    paths = found.params.reshape(len(splits), -1, problem.size)
+    converged = found.converged.reshape(len(splits), -1)
+    for path, usable, (_, test) in zip(paths, converged, splits, strict=True):
         held_out = X[test], y[test], None if weights is None else weights[test]
-        for result in fold:
-            predicting(model, *problem.coef_and_intercept(result.params))
-            scores.append(score(model, scoring, *held_out) if result.converged else np.nan)
-    results = [result for fold in paths for result in fold]
-    warn_of_failures(results)
-    params = np.array([result.params for result in results])
-    return np.reshape(scores, (-1, len(penalties.l2))), params.reshape(
-        -1, len(penalties.l2), problem.size
-    )
+        for params, is_usable in zip(path, usable, strict=True):
+            predicting(model, *problem.coef_and_intercept(params))
+            scores.append(score(model, scoring, *held_out) if is_usable else np.nan)
+    return np.reshape(scores, converged.shape), paths
 
 
 def predicting(model: Any, coef: np.ndarray, intercept: Any) -> Any:

@@ -12,7 +12,7 @@ from jaxreg.losses.special import log_normal_cdf, softplus
 _for_classes = loss(likelihood=True, constant=lambda y, _: 0.0)
 _for_two_classes = _for_classes(classify=lambda z: (z > 0).astype(int))
 _for_many_classes = _for_classes(
-    domain=lambda y: (y >= 0) & (y == np.floor(y)), targets="class numbers 0, 1, 2, …"
+    domain=lambda y: (y >= 0) & (y % 1 == 0), targets="class numbers 0, 1, 2, …"
 )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxreg.matrices.base import Block, DesignMatrix
 from jaxreg.matrices.dense import SmallMatrix
+from jaxreg.runtime.devices import block_entries
 
 _MOST_PRODUCTS = 2**23
 
@@ -44,7 +45,8 @@ class _PairedMatrix(SmallMatrix):
 
 def with_pairs(matrix: DesignMatrix) -> DesignMatrix:
     """`matrix` with its products, if it is small enough to hold them. Call this while tracing."""
-    if not isinstance(matrix, SmallMatrix) or matrix.entries * matrix.columns > _MOST_PRODUCTS:
+    room = max(_MOST_PRODUCTS, block_entries())
+    if not isinstance(matrix, SmallMatrix) or matrix.entries * matrix.columns > room:
         return matrix
     rows = Block(matrix.features - matrix.centre, matrix.intercept).dense()
     first, second = np.triu_indices(matrix.columns)

@@ -16,7 +16,8 @@ from jax import lax
 from jax.experimental.buffer_callback import buffer_callback
 
 from jaxreg.matrices.base import Block, DesignMatrix
-from jaxreg.matrices.dense import on_device, rows_per_block, typical_row
+from jaxreg.matrices.blocked import rows_per_block
+from jaxreg.matrices.dense import on_device, typical_row
 from jaxreg.matrices.scipy_products import HostRows
 from jaxreg.runtime.padding import rounded_size
 from jaxreg.runtime.struct import Struct

@@ -5,14 +5,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.losses import Loss
+from jaxreg.matrices.placing import located
+from jaxreg.matrices.sharded import Sharded, beside
+from jaxreg.matrices.streamed import Streamed
 from jaxreg.runtime.checks import is_sparse, real_array, require_count, require_finite
 from jaxreg.runtime.precision import is_traced
+from jaxreg.runtime.remote import Remote
 
 MAX_OUTPUTS = 1000
 
 
 class Data(NamedTuple):
-    """Arrays as the user stores them. X alone is not yet checked for NaN: that takes a pass."""
+    """Arrays as the user stores them. X alone is not yet checked for NaN: that takes a pass.
+
+    If X is `Sharded`, the others may be too.
+    """
 
     X: Any
     y: Any
@@ -29,6 +36,8 @@ class Data(NamedTuple):
         rows = features.shape[0]
         if not rows:
             raise ValueError("X is empty: it has no rows.")
+        given = {"y": y, "weights": weights, "offset": offset}
+        y, weights, offset = (beside(features, *item) for item in given.items())
         if outputs is None and loss.outputs is None and np.ndim(y) == 2 and np.shape(y)[1] > 1:
             raise ValueError(
                 f"y must have one value for each row, but has shape {np.shape(y)}; "
@@ -39,7 +48,8 @@ class Data(NamedTuple):
         outputs = _checked_outputs(loss, targets, outputs)
         weights = None if weights is None else checked_weights(weights, rows)
         offset = None if offset is None else checked_offset(offset, rows, outputs)
-        return cls(features, targets, weights, offset, column_names(X), outputs)
+        columns = column_names(features if isinstance(features, Remote) else X)
+        return cls(features, targets, weights, offset, columns, outputs)
 
     @property
     def rows(self) -> int:
@@ -48,20 +58,35 @@ class Data(NamedTuple):
     def is_traced(self) -> bool:
         return any(map(is_traced, self))
 
-    def counted_targets(self) -> np.ndarray:
-        unweighted = self.weights is None or is_traced(self.weights)
-        return self.y if unweighted else self.y[self.weights > 0]
+    def is_in_memory(self) -> bool:
+        """Whether X is a dense array that NumPy can work on."""
+        return isinstance(self.X, np.ndarray)
 
-    def on_rows(self, picks: np.ndarray) -> "Data":
+    def on_host(self) -> "Data":
+        """With all but X in NumPy's memory, for every process's rows."""
+        parts = {name: getattr(self, name) for name in ("y", "weights", "offset")}
+        return self._replace(
+            **{k: np.asarray(a) for k, a in parts.items() if isinstance(a, Remote)}
+        )
+
+    def counted_targets(self) -> np.ndarray:
+        _, y, weights, *_ = self.on_host()
+        return y if weights is None or is_traced(weights) else y[weights > 0]
+
+    def on_rows(self, picks: np.ndarray | slice) -> "Data":
         parts = {name: getattr(self, name) for name in ("X", "y", "weights", "offset")}
         return self._replace(**{name: a[picks] for name, a in parts.items() if a is not None})
 
 
 def feature_array(X: Any, scalar_rows: bool = False) -> Any:
-    """X as a dense or CSR matrix. With `scalar_rows`, a vector counts as one column."""
-    features = _canonical_csr(X) if is_sparse(X) else real_array("X", X)
+    """X as a dense, CSR or remote matrix. With `scalar_rows`, a vector counts as one column."""
+    features = located(X)
+    if isinstance(features, Streamed):
+        features.require_numbers()
+    elif not isinstance(features, Remote):
+        features = _canonical_csr(X) if is_sparse(X) else real_array("X", X)
     if scalar_rows and features.ndim == 1:
-        return features[:, None]
+        return features.reshape(-1, 1)
     if features.ndim != 2:
         hint = "; for one feature, pass X.reshape(-1, 1)" if features.ndim == 1 else ""
         raise ValueError(f"X must have shape (rows, columns), not {features.shape}{hint}.")
@@ -75,7 +100,7 @@ def column_names(X: Any) -> tuple[Any, ...] | None:
 
 def per_row(name: str, values: Any, rows: int, several: bool = False) -> Any:
     """A finite number for each row or, if allowed, `several`. One column counts as a vector."""
-    array = real_array(name, values)
+    array = values if isinstance(values, Sharded) else real_array(name, values)
     array = array[:, 0] if array.shape[1:] == (1,) else array
     if array.shape[:1] != (rows,) or array.ndim > 1 + several:
         raise ValueError(
@@ -99,7 +124,7 @@ def checked_weights(weights: Any, rows: int, name: str = "weights") -> Any:
     if is_traced(weights):
         return weights
     if weights.min() < 0:
-        row = np.argmax(weights < 0)
+        row = np.argmax(np.asarray(weights) < 0)
         raise ValueError(f"{name} must not be negative, but row {row} has {weights[row]}.")
     if not weights.any():
         raise ValueError(f"The {name} are all zero; at least one row must count.")
@@ -140,7 +165,10 @@ def _checked_outputs(loss: Loss, targets: Any, outputs: Any) -> int | None:
 def require_in_domain(loss: Loss, targets: Any, name: str = "y") -> None:
     if loss.domain is None or is_traced(targets):
         return
-    valid = np.asarray(loss.domain(targets.view()))
+    domain = loss.domain
+    if isinstance(targets, Sharded) and targets.reduced(lambda y: domain(y).all()):
+        return
+    valid = np.asarray(domain(np.asarray(targets).view()))
     if not valid.all():
         row = np.argmin(valid.reshape(len(targets), -1).all(axis=1))
         raise ValueError(

@@ -1,6 +1,7 @@
 """The objective of a nonlinear model, for which z = model(params, x)."""
 
 import dataclasses
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -8,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.matrices.base import Block
+from jaxreg.matrices.base import Block, DesignMatrix
 from jaxreg.objectives.base import Costs
+from jaxreg.objectives.rows import Rows
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.checks import scalar_result, traced_call
 from jaxreg.runtime.flat import Layout
@@ -40,6 +42,43 @@ class RowModel:
         if z.size != self.outputs:
             raise TypeError(f"The model must return {self.outputs} outputs, not shape {z.shape}.")
         return z.reshape(self.outputs)
+
+
+class OnlyCounted(DesignMatrix):
+    """A matrix with `filler` in place of its rows of no weight.
+
+    A model that overflowed on one of those would still spoil the derivatives.
+    """
+
+    inner: DesignMatrix
+    weights: Any
+    filler: Any
+
+    @classmethod
+    def of(cls, matrix: DesignMatrix, rows: Rows, filler: np.ndarray) -> "OnlyCounted":
+        filler = filler.astype(matrix.centre.dtype)
+        return cls(matrix.centre, matrix.intercept, matrix, rows.weights, filler)
+
+    @property
+    def rows(self) -> int:
+        return self.inner.rows
+
+    def take(self, indices: jax.Array) -> jax.Array:
+        return self._filled(self.inner.take(indices), jnp.asarray(self.weights)[indices])
+
+    def scan(
+        self,
+        visit: Callable[[Block, Any], tuple[Any, Any]],
+        per_row: Any,
+        combine: Callable[[Any, Any], Any] = operator.add,
+    ) -> tuple[Any, Any]:
+        def visit_filled(block: Block, per_row: tuple[Any, jax.Array]) -> tuple[Any, Any]:
+            return visit(block.mapped(lambda X: self._filled(X, per_row[1])), per_row[0])
+
+        return self.inner.scan(visit_filled, (per_row, self.weights), combine)
+
+    def _filled(self, features: jax.Array, weights: jax.Array) -> jax.Array:
+        return jnp.where(weights[:, None] > 0, features, self.filler)
 
 
 class ModelObjective(RowObjective):

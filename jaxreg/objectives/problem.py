@@ -12,7 +12,7 @@ from jaxreg.losses.facts import RowLoss, as_loss
 from jaxreg.objectives.arrangement import Arrangement
 from jaxreg.objectives.data import Data, checked_weights
 from jaxreg.objectives.linear import LinearObjective
-from jaxreg.objectives.model import ModelObjective, RowModel
+from jaxreg.objectives.model import ModelObjective, OnlyCounted, RowModel
 from jaxreg.objectives.rows import RowFunction, Rows
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.objectives.sampling import draw_sample, sample_size, unusualness
@@ -23,6 +23,7 @@ from jaxreg.runtime.flat import Layout, flatten
 from jaxreg.runtime.pinning import Pinned
 from jaxreg.runtime.precision import (
     as_floats,
+    eagerly,
     full_precision,
     is_traced,
     library_of,
@@ -53,7 +54,9 @@ class Problem:
     and `init`, z is `model(params, x) + offset` for each row x, there is no intercept, and the
     penalties apply to all of the model's parameters, which start at `init`.
 
-    A large X is shared, not copied, and never written to; leave it unchanged while in use.
+    X is an array, on the host or on devices; a sparse matrix; the path of an npy file or of
+    Parquet; or what `shard` or `stream` gives. A large X is shared, not copied, and never written
+    to; leave it unchanged while in use.
     """
 
     def __init__(
@@ -88,7 +91,7 @@ class Problem:
         self.loss, self.l2, self.l1, self.dtype = as_loss(loss), l2, l1, dtype
         self.intercept = bool(intercept) and model is None
         scalar_rows = model is not None and np.ndim(X) == 1
-        with full_precision(), jax.ensure_compile_time_eval():
+        with full_precision(), eagerly():
             self.data = Data.checked(self.loss, X, y, weights, offset, outputs, scalar_rows)
         with full_precision():
             self._extra_start, extra_layout = self._checked_extra(extra)
@@ -203,6 +206,8 @@ class Problem:
         if not self.data.is_traced():
             self._rows[dtype, length] = rows
         matrix = self._storage.matrix(dtype, length, centre)
+        if self.model and self.data.weights is not None and not self.data.is_traced():
+            matrix = OnlyCounted.of(matrix, rows, self.data.X[self.data.weights.argmax()])
         common = self.row_loss, matrix, rows, as_floats(self.l2, dtype)
         return ModelObjective(*common, self.model) if self.model else LinearObjective(*common)
 
@@ -212,7 +217,7 @@ class Problem:
 
     def sample(self, objective: LinearObjective) -> LinearObjective | None:
         """`objective` on a representative sample of the rows, if there are enough to gain by it."""
-        size = sample_size(self.data.rows, self.arrangement.columns)
+        size = sample_size(self.data.X, self.arrangement.columns)
         if size is None or self._unusualness is None:
             return None
         if size not in self._samples:
@@ -240,27 +245,31 @@ class Problem:
         other._use(data)
         return other
 
+    def on_host(self) -> Self:
+        """The same problem, for work in NumPy on its targets and weights."""
+        other = copy.copy(self)
+        other.data = self.data.on_host()
+        return other
+
     def on_columns(self, chosen: np.ndarray) -> Self:
         names = self.data.columns and tuple(self.data.columns[j] for j in chosen)
         return self.on(self.data._replace(X=self.data.X[:, chosen], columns=names))
 
+    @full_precision()
     def _use(self, data: Data) -> None:
         """Check that X is finite. For a large X, the same pass prepares for sampling its rows."""
-        self.data, X, weights = data, data.X, data.weights
-        if self.model and weights is not None and not data.is_traced() and not weights.all():
-            # A model that overflows on a row of no weight would still spoil the derivatives.
-            data = data._replace(X=np.where(weights[:, None] > 0, X, X[weights.argmax()]))
+        self.data, X = data, data.X
         self._storage = Storage(data, self.intercept, self.row_loss)
         self._rows: dict[tuple[np.dtype, int | None], Rows] = {}
         self._samples: dict[int, dict[str, Any]] = {}
-        self._unusualness = None
+        self._unusualness, finite = None, False
         iterative = not (
             self.model or self.loss.quadratic or is_sparse(X) or under_transformation()
         )
-        if iterative and sample_size(data.rows, self.arrangement.columns):
+        if iterative and sample_size(X, self.arrangement.columns):
             matrix = self._storage.matrix(working_dtype(self.dtype), None, centre=True)
-            self._unusualness = unusualness(X, matrix)
-        if self._unusualness is None or not np.isfinite(self._unusualness.sum()):
+            self._unusualness, finite = unusualness(X, matrix)
+        if not finite:
             require_finite("X", X, data.columns)
 
     def _checked_extra(self, extra: Any) -> tuple[Any, Layout | None]:

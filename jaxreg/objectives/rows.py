@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.matrices.partition import gathered
 from jaxreg.runtime.checks import scalar_result
 from jaxreg.runtime.flat import Layout
 from jaxreg.runtime.pinning import Pinned
@@ -44,7 +45,10 @@ class Rows(NamedTuple):
         return len(self.targets) if self.weights is None else self.weights.sum()
 
     def weights_on_host(self) -> np.ndarray:
-        return np.ones(len(self.targets)) if self.weights is None else np.asarray(self.weights)
+        return np.ones(len(self.targets)) if self.weights is None else gathered(self.weights)
+
+    def is_counted(self) -> jax.Array:
+        return self.weigh(jnp.ones(len(self.targets))) > 0
 
     def counted(self) -> Any:
         """The number of rows that have any weight."""

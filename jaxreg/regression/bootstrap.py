@@ -20,18 +20,17 @@ def bootstrap_params(
 ) -> np.ndarray:
     """The flat parameters of each draw that has a unique minimum."""
     require_count("draws", draws, least=2)
-    generator, data = np.random.default_rng(seed), problem.data
+    generator, data = np.random.default_rng(seed), problem.data.on_host()
     weights = np.ones(data.rows) if data.weights is None else data.weights.astype(float)
 
     start = None if problem.loss.quadratic and not problem.model else found.params
     at_once, kept = max(_WEIGHTS_AT_ONCE // data.rows, 1), []
     for first in range(0, int(draws), at_once):
         drawn = _drawn(generator, weights, clusters, min(at_once, int(draws) - first))
-        results = solve_each(problem, {"weights": drawn}, Request(), start, bounds)
+        refits = solve_each(problem, {"weights": drawn}, Request(), start, bounds)
         # A draw that loses a rare column says so, by its rank.
-        kept += [
-            r.params for r in results if r.converged and (problem.l2 or r.message == found.message)
-        ]
+        is_unique = (problem.l2 > 0) | (refits.message == found.message)
+        kept += list(refits.params[refits.converged & is_unique])
     failed = f"{draws - len(kept)} of {draws} bootstrap draws have no unique minimum"
     if len(kept) < (1 - _MOST_FAILED) * draws:
         raise ValueError(f"{failed}, as a class or category is too rare; use kind='sandwich'.")

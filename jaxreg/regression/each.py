@@ -54,9 +54,6 @@ def fit_each(
     widest = changes["y"][changes["y"].max(axis=1).argmax()]
     problem = Problem(loss, X, widest, weights=weights, **options)
     require_in_domain(problem.loss, changes["y"], "Y")
-    results = solve_each(problem, changes, Request(tol=tol, max_steps=max_steps), bounds=bounds)
-    warn_of_failures(results)
-    params, *others = (
-        np.array([getattr(r, f.name) for r in results]) for f in dataclasses.fields(Fits)
-    )
-    return Fits(problem.layout.unflatten(params), *others)
+    found = solve_each(problem, changes, Request(tol=tol, max_steps=max_steps), bounds=bounds)
+    warn_of_failures(found)
+    return Fits(problem.layout.unflatten(found.params), found.value, found.status, found.converged)

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.matrices.sharded import beside
 from jaxreg.objectives.linear import LinearObjective
+from jaxreg.regression import residuals
 from jaxreg.regression.bootstrap import bootstrap_params
 from jaxreg.regression.information import Information
 from jaxreg.regression.inputs import Inputs
-from jaxreg.regression.residuals import Residuals, score_products
-from jaxreg.runtime.precision import call_on_host
 from jaxreg.solving.result import Result
 
 
@@ -37,7 +37,8 @@ class Evidence:
 
     def numbered(self, clusters: Any) -> np.ndarray:
         """Each fitted row's cluster, as a number from 0."""
-        labels, kept, rows = np.asarray(clusters), self.inputs.kept, self.inputs.problem.data.rows
+        data, kept = self.inputs.problem.data, self.inputs.kept
+        labels, rows = np.asarray(beside(data.X, "clusters", clusters)), data.rows
         labels = labels[kept] if kept is not None and labels.shape == kept.shape else labels
         if labels.shape != (rows,):
             raise ValueError(
@@ -68,9 +69,14 @@ class Evidence:
         if kind == "model":
             root = self._dispersed(root)
             return information.masked(root.T @ root)
-        middle = score_products(
-            information.objective, information.centred, information.root, clusters
-        )
+        here = information.objective, information.centred, information.root
+        if clusters is None:
+            middle = residuals.score_products(*here)
+        else:
+            weights = self.inputs.problem.data.on_host().weights
+            middle = residuals.cluster_products(
+                *here, clusters if weights is None else clusters[weights > 0]
+            )
         # With no rows to spare the residuals are zero, and say nothing about the errors.
         return information.masked(root.T @ middle @ root) * (1 if self._freedom > 0 else np.nan)
 
@@ -93,23 +99,20 @@ class Evidence:
         return Information(self.inputs.problem, self._found.params, self._found.value, self._bounds)
 
     @functools.cached_property
-    def _residuals(self) -> Residuals:
-        information = self._information
-        return Residuals.of(self.inputs.problem.loss, information.objective, information.centred)
+    def _sums(self) -> residuals.Sums:
+        loss, information = self.inputs.problem.loss, self._information
+        return residuals.residual_sums(loss, information.objective, information.centred)
 
     @functools.cached_property
     def _freedom(self) -> float:
-        information = self._information
-        weight = float(np.sum(np.asarray(self._residuals.weights, float)))
+        information, weight = self._information, self._sums.weight
         freedom = weight - information.degrees_of_freedom / (self.inputs.problem.data.outputs or 1)
         return freedom if freedom > 1e-9 * weight else 0.0
 
     @functools.cached_property
     def _dispersions(self) -> np.ndarray:
         """Pearson's estimate, as a matrix over the outputs."""
-        residuals = self._residuals
-        products = (residuals.pearson.T * residuals.weights) @ residuals.pearson
-        return products / (self._freedom or np.nan)
+        return self._sums.products / (self._freedom or np.nan)
 
     def _dispersed(self, root: np.ndarray) -> np.ndarray:
         objective = self._information.objective
@@ -125,12 +128,10 @@ class Evidence:
         )
 
     def _log_likelihood(self, dispersion: float | None) -> float | None:
-        loss, residuals = self.inputs.problem.loss, self._residuals
-        weights, summed = residuals.weights, residuals.weights @ residuals.losses
+        loss, rows = self.inputs.problem.loss, self._information.objective.rows
         if dispersion is not None and loss.quadratic:
-            dispersion *= self._freedom / weights.sum()  # the variance of greatest likelihood
-        if residuals.targets.ndim > 1 or not (dispersion is None or dispersion > 0):
+            dispersion *= self._freedom / self._sums.weight  # the variance of greatest likelihood
+        if rows.targets.ndim > 1 or not (dispersion is None or dispersion > 0):
             return None
-        assert loss.constant is not None
-        constant = call_on_host(loss.constant, residuals.targets.astype(float), dispersion or 1.0)
-        return float(-summed / (dispersion or 1) - np.sum(weights * constant))
+        scale = dispersion or 1.0
+        return -self._sums.loss / scale - residuals.summed_constants(loss, rows, scale)

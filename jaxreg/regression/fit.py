@@ -5,9 +5,11 @@ import os
 import warnings
 from typing import TYPE_CHECKING, Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.losses.facts import RowLoss
+from jaxreg.matrices.sharded import Sharded
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.regression import saving
@@ -86,6 +88,7 @@ def fit(
     stop: Stop | None = None,
     bounds: tuple[Any, Any] | None = None,
     history: bool = False,
+    checkpoint: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Fit:
     """Fit the model whose row loss is `loss(z, y)`. Takes the options of `Problem` and `minimize`.
@@ -93,19 +96,23 @@ def fit(
     Warns with `ConvergenceWarning` unless the run converged or the `stop` rule ended it.
 
     Args:
-        X: an array, a SciPy sparse matrix, or a pandas, polars or Arrow frame. Given a frame, `y`,
+        X: what `Problem` takes, or a pandas, polars or Arrow frame. Given a frame or a file, `y`,
             `weights`, `offset` and `clusters` may be names of its columns.
         formula: for a frame, the target and terms, such as "price ~ np.log(area) + district".
         missing: "drop" leaves out a frame's rows that lack a value, which is otherwise an error.
         clusters: each row's cluster, to allow for in the standard errors.
     """
     request = Request(optimizer, tol, max_steps, stop, history)
-    return warned(fitted(Inputs.of(loss, X, y, groups=clusters, **options), request, x0, bounds))
+    inputs = Inputs.of(loss, X, y, groups=clusters, **options)
+    return warned(fitted(inputs, request, x0, bounds, checkpoint))
 
 
-def fitted(inputs: Inputs, request: Request, x0: Any = None, bounds: Any = None) -> Fit:
+def fitted(
+    inputs: Inputs, request: Request, x0: Any = None, bounds: Any = None, checkpoint: Any = None
+) -> Fit:
     problem = inputs.problem
     with full_precision():
+        request = request.kept_in(checkpoint, problem, x0, (), bounds)
         result, rank = solve_problem(problem, request, x0, bounds, with_rank=True)
         flat = problem.vector("params", result.params)
     parts, has_extra = problem.unravel(flat), problem.row_loss.extra is not None
@@ -147,7 +154,13 @@ def _class_codes(problem: Problem) -> np.ndarray | None:
     if problem.loss.classes:
         return np.arange(outputs or int(y.max()) + 1)
     if outputs is not None:
-        return np.arange(outputs) if np.isin(y, np.arange(outputs)).all() else None
+        return np.arange(outputs) if _are_among(y, range(outputs)) else None
     low = 0 if problem.loss.classify else y.min()
-    two = problem.loss.classify or (low in (0, -1) and np.all((y == low) | (y == 1)))
+    two = problem.loss.classify or (low in (0, -1) and _are_among(y, (low, 1)))
     return np.array([low, 1], int) if two else None
+
+
+def _are_among(y: Any, codes: Any) -> bool:
+    if isinstance(y, Sharded):
+        return y.reduced(lambda y: jnp.isin(y, jnp.array(codes)).all())
+    return bool(np.isin(y, codes).all())

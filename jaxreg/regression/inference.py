@@ -8,7 +8,7 @@ import numpy as np
 from jaxreg.objectives.base import MAX_HESSIAN_SIZE
 from jaxreg.regression.evidence import Evidence, Statistics
 from jaxreg.regression.inputs import Inputs
-from jaxreg.regression.residuals import Residuals
+from jaxreg.regression.residuals import residuals
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.result import Result
 
@@ -82,8 +82,7 @@ class Inference:
         """z, and Pearson's residuals."""
         problem = self._evidence("A plot of residuals").inputs.problem
         with full_precision():
-            found = Residuals.of(problem.loss, problem.objective(pad=True), self.params)
-        return found.z, found.pearson
+            return residuals(problem.loss, problem.objective(pad=True), self.params)
 
     def _evidence(self, purpose: str) -> Evidence:
         if self.evidence is None:

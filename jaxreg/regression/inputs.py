@@ -4,8 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.frames.design import Design
 from jaxreg.frames.encoding import Encoding, encode, is_frame
 from jaxreg.losses.facts import Loss, RowLoss, as_loss
+from jaxreg.matrices.placing import located
+from jaxreg.matrices.sharded import Sharded, beside
+from jaxreg.matrices.streamed import Streamed
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.checks import require_finite
 from jaxreg.runtime.precision import under_transformation
@@ -49,6 +53,9 @@ class Inputs(NamedTuple):
             "clusters": groups,
         }
         per_row = {name: values for name, values in per_row.items() if values is not None}
+        X = located(X)
+        if isinstance(X, Streamed) and formula is None:
+            X, y, per_row, encoding = _split(X, y, per_row)
         if is_frame(X):
             intercept = options.get("intercept", True)
             encoded = encode(
@@ -61,8 +68,11 @@ class Inputs(NamedTuple):
             order, kept = _declared_order(y), None
             if missing == "drop":
                 raise TypeError("missing='drop' needs X to be a data frame.")
+        y, per_row = beside(X, "y", y), {name: beside(X, name, a) for name, a in per_row.items()}
         groups = per_row.pop("clusters", None)
         y, classes = _numbered(declared, y, order, per_row.get("weights"), options.get("outputs"))
+        if isinstance(X, Sharded) and classes is not None:
+            y = Sharded(X.padded_alike(y), X.partition)
         problem = Problem(declared, X, y, **(options | per_row))
         if encoding is not None:
             problem.data = problem.data._replace(columns=encoding.names)
@@ -70,6 +80,20 @@ class Inputs(NamedTuple):
 
     def varied(self, **changes: Any) -> "Inputs":
         return self._replace(problem=self.problem.varied(**changes))
+
+
+def _split(
+    X: Streamed, y: Any, per_row: dict[str, Any]
+) -> tuple[Streamed, Any, dict[str, Any], Encoding | None]:
+    """Read the columns that are given by name or number; the others are the features."""
+    given = {"y": y, **per_row}
+    places = {name: X.place_of(a) for name, a in given.items() if isinstance(a, str | int)}
+    given |= {name: X.source.column(place) for name, place in places.items()}
+    if places:
+        X = X[:, ~np.isin(X.places, list(places.values()))]
+    names, target = X.column_names, y if isinstance(y, str) else None
+    encoding = Encoding(names, None, target, Design.of_numbers(names)) if names else None
+    return X, given.pop("y"), given, encoding
 
 
 def _declared_order(y: Any) -> tuple[Any, ...] | None:
@@ -82,6 +106,8 @@ def _numbered(
 ) -> tuple[Any, np.ndarray | None]:
     """The targets with labels as numbers, if the loss is for classes; and those labels."""
     if loss.classes is None and loss.classify is None:
+        return y, None
+    if isinstance(y, Sharded) and not (loss.classes and outputs is None):
         return y, None
     labels = np.asarray(y)
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels

@@ -12,6 +12,7 @@ from jaxreg.objectives.base import MAX_HESSIAN_SIZE
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.checks import is_sparse
 from jaxreg.runtime.precision import full_precision
+from jaxreg.runtime.remote import Remote
 from jaxreg.solving.refinement import row_terms
 
 _BLOCK_ENTRIES = 2**19
@@ -28,6 +29,10 @@ def left_out_predictions(problem: Problem, l2: np.ndarray) -> np.ndarray:
         raise ValueError(
             "Exact leave-one-out needs a linear model with one target and a quadratic loss; "
             "give cv a number of folds."
+        )
+    if isinstance(data.X, Remote):
+        raise ValueError(
+            "Exact leave-one-out needs X in NumPy's memory; give cv a number of folds."
         )
     if min(data.X.shape) > MAX_HESSIAN_SIZE:
         raise ValueError(

@@ -15,7 +15,7 @@ from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.batch import flat_result, solve_each, suits_batches
 from jaxreg.solving.least_squares import LeastSquares, suits_least_squares
 from jaxreg.solving.request import Request
-from jaxreg.solving.result import ConvergenceWarning, Result
+from jaxreg.solving.result import ConvergenceWarning, Outcomes
 from jaxreg.solving.wide import is_wide
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _AUTOMATIC_VALUES = 20
 _FOLDS_AT_ONCE = 16
 _MOST_VALUES = 10_000
+_WORTH_A_BATCH = 16
 
 
 class Penalties(NamedTuple):
@@ -85,21 +86,23 @@ def path(
     """
     problem = Inputs.of(loss, X, y, **options).problem
     penalties = Penalties.of(problem, l2, l1)
-    results = follow(problem, penalties, Request(tol=tol, max_steps=max_steps))
-    warn_of_failures(results)
-    params = np.array([result.params for result in results])
-    coef, intercept = map(np.array, zip(*map(problem.coef_and_intercept, params), strict=True))
-    converged = np.array([result.converged for result in results])
-    return Path(*penalties, params, coef, intercept, converged, problem.data.columns)
+    found = follow(problem, penalties, Request(tol=tol, max_steps=max_steps))
+    warn_of_failures(found)
+    coef, intercept = map(
+        np.array, zip(*map(problem.coef_and_intercept, found.params), strict=True)
+    )
+    return Path(*penalties, found.params, coef, intercept, found.converged, problem.data.columns)
 
 
-def follow(problem: Problem, penalties: Penalties, request: Request) -> list[Result]:
-    """A result, with flat parameters, for each pair of penalties."""
+def follow(problem: Problem, penalties: Penalties, request: Request) -> Outcomes:
+    """An outcome for each pair of penalties."""
+    strongest = problem.varied(l1=penalties.l1.max())
+    # A nonlinear model needs the last solution to stay near one minimum.
+    if len(penalties.l2) >= _WORTH_A_BATCH and suits_batches(strongest) and not problem.model:
+        return solve_each(problem, {"l2": penalties.l2}, request)
     results, start = {}, None
     with full_precision():
-        direct = suits_least_squares(
-            problem.varied(l1=penalties.l1.max()), request
-        ) and not is_wide(problem)
+        direct = suits_least_squares(strongest, request) and not is_wide(problem)
         moments = LeastSquares(problem) if direct else None
         for index in penalties.strongest_first():
             l2, l1 = penalties.l2[index], penalties.l1[index]
@@ -108,31 +111,31 @@ def follow(problem: Problem, penalties: Penalties, request: Request) -> list[Res
             result = moments and moments.solve(l2, l1, start, refine=False)
             results[index] = result or flat_result(problem.varied(l2=l2, l1=l1), request, start)
             start = results[index].params if results[index].converged else None
-    return [results[index] for index in range(len(results))]
+    return Outcomes.of([results[index] for index in range(len(results))])
 
 
 def follow_each(
     problem: Problem, weights: list[np.ndarray], penalties: Penalties, request: Request
-) -> list[list[Result]]:
-    """`follow`, for each vector of weights."""
-    count = len(penalties.l2)
+) -> Outcomes:
+    """`follow`, for each vector of weights in turn."""
     if not suits_batches(problem.varied(l1=penalties.l1.max())):
-        return [follow(problem.varied(weights=each), penalties, request) for each in weights]
-    results = []
+        return Outcomes.joined(
+            [follow(problem.varied(weights=each), penalties, request) for each in weights]
+        )
+    parts = []
     for first in range(0, len(weights), _FOLDS_AT_ONCE):
         folds = weights[first : first + _FOLDS_AT_ONCE]
         changes = {
-            "weights": np.repeat(folds, count, axis=0),
+            "weights": np.repeat(folds, len(penalties.l2), axis=0),
             "l2": np.tile(penalties.l2, len(folds)),
         }
-        results += solve_each(problem, changes, request)
-    return [results[first : first + count] for first in range(0, len(results), count)]
+        parts.append(solve_each(problem, changes, request))
+    return Outcomes.joined(parts)
 
 
-def warn_of_failures(results: list[Result]) -> None:
-    failed = [result for result in results if not result.converged]
-    if failed:
-        message = f"{len(failed)} of {len(results)} fits failed. The first: {failed[0].message}"
+def warn_of_failures(outcomes: Outcomes) -> None:
+    if len(failed := outcomes.message[~outcomes.converged]):
+        message = f"{len(failed)} of {len(outcomes.value)} fits failed. The first: {failed[0]}"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 

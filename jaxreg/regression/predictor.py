@@ -9,10 +9,13 @@ import numpy as np
 
 from jaxreg.frames.encoding import Encoding, is_frame
 from jaxreg.losses import Loss
+from jaxreg.matrices.placing import located
+from jaxreg.matrices.streamed import Streamed
 from jaxreg.objectives.data import checked_offset, feature_array
 from jaxreg.objectives.model import RowModel
 from jaxreg.runtime.checks import require_finite
 from jaxreg.runtime.precision import call_on_host
+from jaxreg.runtime.remote import Remote
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,7 +39,11 @@ class Predictor:
     def linear_predictor(self, X: Any, offset: Any = None) -> np.ndarray:
         """z: Xw + b or the model's output, plus the offset. A frame's columns go by name."""
         features = self._features(X)
-        if self.model is not None:
+        if isinstance(features, Remote):
+            z = features.each_row(self._on_block)
+            if not np.isfinite(z).all():
+                require_finite("X", features, self.columns)
+        elif self.model is not None:
             features = features.astype(self.coef.dtype)
             z = call_on_host(jax.vmap(self.model, (None, 0)), self.coef, features)
             require_finite("X", features, self.columns)
@@ -45,6 +52,8 @@ class Predictor:
         if offset is None:
             return z
         offset = X[offset] if isinstance(offset, str) and is_frame(X) else offset
+        if isinstance(offset, str) and isinstance(features, Streamed):
+            offset = features.source.column(features.place_of(offset))
         return z + checked_offset(offset, len(z), z.shape[1] if z.ndim == 2 else None)
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
@@ -93,12 +102,20 @@ class Predictor:
 
         return call_on_host(table, z, self.codes.astype(z.dtype if is_scalar else int), *extra)
 
+    def _on_block(self, rows: jax.Array) -> jax.Array:
+        rows = rows.astype(self.coef.dtype)
+        if self.model is None:
+            return rows @ self.coef.T + self.intercept
+        return jax.vmap(self.model, (None, 0))(self.coef, rows)
+
     def _features(self, X: Any) -> Any:
-        encoding = self.encoding
+        encoding, X = self.encoding, located(X)
         if encoding is not None and is_frame(X):
             return encoding.apply(X)
         if encoding is not None and encoding.names != encoding.inputs:
             raise TypeError(f"X must be a data frame with the columns {list(encoding.inputs)}.")
+        if encoding is not None and isinstance(X, Streamed) and X.column_names:
+            X = X.named(encoding.inputs)
         features = feature_array(X, self.model is not None and self.model.scalar_rows)
         if features.shape[1] != self.features:
             raise ValueError(

@@ -69,14 +69,15 @@ def cross_validate(
 
 
 def validated(inputs: Inputs, l2: Any, l1: Any, cv: Any, request: Request) -> Validation:
-    problem = inputs.problem
+    problem = inputs.problem.on_host()
     penalties = Penalties.of(problem, l2, l1)
     if isinstance(cv, str) and cv == "loo":
         if inputs.groups is not None or penalties.l1.any():
             raise ValueError("cv='loo' is for ridge regression: it takes no l1 and no groups.")
         losses, weights = _row_by_row(problem, penalties.l2)
     else:
-        losses, weights = _fold_by_fold(problem, penalties, _splits(inputs, cv), request)
+        splits = _splits(problem, inputs.groups, cv)
+        losses, weights = _fold_by_fold(problem, penalties, splits, request)
     mean = np.average(losses, axis=0, weights=weights)
     if np.isnan(mean).all():
         raise ValueError("At every penalty some fold could not be fitted; see the warning.")
@@ -101,12 +102,12 @@ def _fold_by_fold(
     if not folds:
         raise ValueError("cv gave no folds.")
     training, tests = zip(*folds, strict=True)
-    paths, losses = follow_each(problem, list(training), penalties, request), []
-    for results, test in zip(paths, tests, strict=True):
-        held_out = problem.varied(weights=test / test.sum())
-        losses.append([held_out.value(r.params) if r.converged else np.nan for r in results])
-    warn_of_failures([result for results in paths for result in results])
-    return np.array(losses), np.sum(tests, axis=1)
+    found = follow_each(problem, list(training), penalties, request)
+    warn_of_failures(found)
+    paths = found.params.reshape(len(tests), -1, problem.size)
+    held_out = (problem.varied(weights=test / test.sum()) for test in tests)
+    losses = np.array([[*map(on.value, path)] for on, path in zip(held_out, paths, strict=True)])
+    return np.where(found.converged.reshape(losses.shape), losses, np.nan), np.sum(tests, axis=1)
 
 
 def _row_by_row(problem: Problem, l2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,10 +116,10 @@ def _row_by_row(problem: Problem, l2: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return problem.loss(predictions, data.y[:, None])[weights > 0], weights[weights > 0]
 
 
-def _splits(inputs: Inputs, cv: Any) -> Iterator[Any]:
+def _splits(problem: Problem, groups: Any, cv: Any) -> Iterator[Any]:
     from sklearn import model_selection  # slow to import
 
-    data, loss, groups = inputs.problem.data, inputs.problem.loss, inputs.groups
+    data, loss, groups = problem.data, problem.loss, None if groups is None else np.array(groups)
     if isinstance(cv, str):
         raise ValueError(f"cv must be a number of folds, a splitter or 'loo', not {cv!r}.")
     if np.isscalar(cv):

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.runtime.precision import is_traced
+from jaxreg.runtime.remote import Remote
 
 
 def is_sparse(value: Any) -> bool:
@@ -36,6 +37,12 @@ def real_array(name: str, value: Any) -> Any:
 
 
 def require_finite(name: str, array: Any, columns: tuple[Any, ...] | None = None) -> None:
+    if isinstance(array, Remote):
+        if (row := array.first_non_finite_row()) is not None:
+            values = array[row].astype(float)
+            within = np.unravel_index(np.argmin(np.isfinite(values)), values.shape)
+            raise _not_finite(name, values[within], (row, *within), columns)
+        return
     if is_traced(array) or array.dtype.kind != "f":
         return
     values = array.data if is_sparse(array) else array
@@ -49,11 +56,15 @@ def require_finite(name: str, array: Any, columns: tuple[Any, ...] | None = None
         index = tuple(axis[np.argmin(finite)] for axis in array.tocoo().coords)
     else:
         index = np.unravel_index(np.argmin(finite), array.shape)
+    raise _not_finite(name, array[index], index, columns)
+
+
+def _not_finite(name: str, value: float, index: tuple[Any, ...], columns: Any) -> ValueError:
     place = f" at row {index[0]}" if index else ""
     if len(index) == 2:
         place += f", column {columns[index[1]]!r}" if columns else f", column {index[1]}"
-    found = "NaN" if np.isnan(array[index]) else "infinity"
-    raise ValueError(f"{name} has {found}{place} (counting from 0); every value must be finite.")
+    found = "NaN" if np.isnan(value) else "infinity"
+    return ValueError(f"{name} has {found}{place} (counting from 0); every value must be finite.")
 
 
 def require_number(

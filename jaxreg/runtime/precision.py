@@ -1,7 +1,7 @@
 """Float64 for jaxreg's own work, with the caller's JAX settings left alone."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import jax
@@ -16,6 +16,11 @@ with jax.core.eval_context():
 def under_transformation() -> bool:
     """Whether the caller is inside `jit`, `vmap`, `grad` or another JAX transformation."""
     return jax.extend.core.get_opaque_trace_state() != _UNTRANSFORMED
+
+
+def eagerly() -> AbstractContextManager[Any]:
+    """A context in which concrete arrays give concrete results, even under a transformation."""
+    return jax.ensure_compile_time_eval() if under_transformation() else nullcontext()
 
 
 def is_traced(value: Any) -> bool:

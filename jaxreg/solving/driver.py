@@ -13,7 +13,9 @@ import numpy as np
 from jaxreg.objectives.base import DENSE_SIZE, Objective
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
+from jaxreg.runtime.devices import on_cpu, spans_processes
 from jaxreg.solving import loop
+from jaxreg.solving.checkpoint import Checkpoint
 from jaxreg.solving.convergence import Verdict
 from jaxreg.solving.messages import describe
 from jaxreg.solving.plateaus import is_flat_minimum
@@ -23,6 +25,7 @@ from jaxreg.solving.terminal import progress_line
 
 _BURST_SECONDS = 0.2
 _BURST_MULTIPLICATIONS = 10**8
+_ACCELERATION = 200
 
 
 class Run:
@@ -33,6 +36,7 @@ class Run:
         sample: an objective whose curvature may stand in for the full one's in the test.
         resolution: the parameters' statistical errors, if known, to time the test well.
         dense: whether the test forms the Hessian; by default, when it is small.
+        checkpoint: where to keep the run's state, and to take it from if it is there.
     """
 
     def __init__(
@@ -47,6 +51,7 @@ class Run:
         sample: Objective | None = None,
         resolution: Any = None,
         dense: bool | None = None,
+        checkpoint: Checkpoint | None = None,
     ) -> None:
         self.objective, self.optimizer = objective, optimizer
         self.limits = limits.ready_to_compile(params.dtype)
@@ -54,15 +59,20 @@ class Run:
         self._sample, self._resolution = sample, resolution
         self._dense = len(params) <= DENSE_SIZE if dense is None else dense
         self._history: list[History] | None = [] if history else None
-        self._burst = max(_BURST_MULTIPLICATIONS // (objective.work_per_pass() or 2**62), 1)
+        self._burst = _first_burst(objective)
+        self._checkpoint, self._number = checkpoint, checkpoint.begin_run() if checkpoint else 0
         self._check_seconds = 0.0
         self._plateau = False
         self.steps = 0
 
         began = time.perf_counter()
-        self.progress, self._state = loop.start(objective, optimizer, params, np.bool_(check_first))
-        self.status = int(self.progress.status)
-        self._seconds = time.perf_counter() - began
+        arguments = objective, optimizer, params, np.bool_(check_first)
+        if checkpoint and checkpoint.has(self._number):
+            self._resume(checkpoint, *jax.eval_shape(loop.start, *arguments), params)
+        else:
+            self.progress, self._state = loop.start(*arguments)
+            self.status = int(self.progress.status)
+            self._seconds = time.perf_counter() - began
 
     def finish(self, max_checks: float = np.inf) -> "Run":
         """Go on to the end, or until the test for convergence has run `max_checks` times."""
@@ -77,6 +87,8 @@ class Run:
                     checks += 1
                 if self.status != RUNNING:
                     break
+        if self._checkpoint:
+            self._checkpoint.write()
         return self
 
     @property
@@ -88,9 +100,6 @@ class Run:
     def result(self) -> Result:
         """The outcome, with the user's parameters as a flat vector."""
         status = Status.MAX_STEPS if self.status == RUNNING else Status(self.status)
-        history = None
-        if self._history is not None:
-            history = jax.tree.map(lambda *parts: np.concatenate(parts), *self._history)
         return Result(
             params=self.objective.users_params(np.array(self.point.params)),
             value=float(self.point.value),
@@ -101,8 +110,28 @@ class Run:
             seconds=self._seconds,
             check_passes=float(self.progress.check_passes),
             check_seconds=self._check_seconds,
-            history=history,
+            history=self._whole_history(),
         )
+
+    def _whole_history(self) -> History | None:
+        if self._history is None:
+            return None
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *self._history)
+
+    def _resume(self, checkpoint: Checkpoint, progress: Any, state: Any, start: Any) -> None:
+        logged = 0 if len(start) <= loop.MAX_LOGGED_PARAMS else None
+        history = None if self._history is None else History(*[0] * 5)._replace(params=logged)  # type: ignore[arg-type]
+        like = progress, state, self.optimizer, history, np.zeros(2)
+        progress, self._state, self.optimizer, history, seconds = checkpoint.restored(
+            self._number, like
+        )
+        checkpoint.require_same(self.objective, progress.best, start)
+        self._history = history and [history]
+        self._seconds, self._check_seconds = seconds.tolist()
+        # The budget may have grown.
+        self.status = RUNNING if progress.status == Status.MAX_STEPS else int(progress.status)
+        self.progress = progress._replace(status=np.int32(self.status))
+        self.steps = int(progress.steps)
 
     def _advance(self) -> None:
         record = self._history is not None
@@ -125,7 +154,12 @@ class Run:
         if log is not None:
             self._record(log, taken, elapsed)
         self._seconds += elapsed
-        if taken == burst or elapsed > _BURST_SECONDS:
+        if self._checkpoint and (taken or not self._checkpoint.has(self._number)):
+            seconds = np.array([self._seconds, self._check_seconds])
+            state = self.progress, self._state, self.optimizer, self._whole_history(), seconds
+            self._checkpoint.record(self._number, state)
+        # Processes must make the same calls, and their clocks differ.
+        if (taken == burst or elapsed > _BURST_SECONDS) and not spans_processes(self.objective):
             self._burst = max(int(taken * min(_BURST_SECONDS / elapsed, 64)), 1)
 
     def _record(self, log: loop.Log, taken: int, elapsed: float) -> None:
@@ -156,6 +190,11 @@ class Run:
             self.objective, sample, self.progress, self.limits.tol, self._dense
         )
         return bool(passed)
+
+
+def _first_burst(objective: Objective) -> int:
+    multiplications = _BURST_MULTIPLICATIONS * (1 if on_cpu() else _ACCELERATION)
+    return int(np.clip(multiplications // (objective.work_per_pass() or 2**62), 1, 10_000))
 
 
 def chain(earlier: Result, later: Result) -> Result:

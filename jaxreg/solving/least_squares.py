@@ -9,14 +9,15 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
 from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
 
 from jaxreg.matrices.dense import typical_row
+from jaxreg.matrices.sharded import Sharded
 from jaxreg.objectives.arrangement import Centring
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.checks import is_sparse
+from jaxreg.runtime.devices import on_cpu
 from jaxreg.runtime.threads import threads_for
 from jaxreg.solving.active_set import minimise_with_l1
 from jaxreg.solving.refinement import refined, row_terms
@@ -33,7 +34,8 @@ _LEAST_UNEXPLAINED = 1e-4
 
 def suits_least_squares(problem: Problem, request: Request) -> bool:
     simple = problem.loss.quadratic and problem.row_loss.is_scalar and problem.model is None
-    in_numpy = problem.dtype in (None, np.float64) and jax.default_backend() == "cpu"
+    in_numpy = problem.dtype in (None, np.float64) and on_cpu()
+    in_numpy &= not isinstance(problem.data.X, Sharded)
     strict = problem.l1 > 0 and request.tol is not None and request.tol < _LEAST_RCOND
     fits = problem.size <= _MOST_COLUMNS and request.max_steps != 0
     return simple and in_numpy and fits and request.is_plain and not strict
@@ -133,7 +135,8 @@ class LeastSquares:
     def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         X = self.problem.data.X
         length = max(_BLOCK_ENTRIES // (X.shape[1] + 2), 2 * X.shape[1])
-        buffer = np.empty((min(length, len(X)), X.shape[1] + 2), order="F" if X.flags.fnc else "C")
+        by_columns = self.problem.data.is_in_memory() and X.flags.fnc
+        buffer = np.empty((min(length, len(X)), X.shape[1] + 2), order="F" if by_columns else "C")
         for start in range(0, len(X), length):
             rows, block = slice(start, start + length), buffer[: len(X) - start]
             np.subtract(X[rows], self.centre, out=block[:, :-2])

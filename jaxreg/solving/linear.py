@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.matrices.sharded import Sharded
 from jaxreg.objectives.base import DENSE_SIZE, MAX_HESSIAN_SIZE
 from jaxreg.objectives.curvature import Curvature, weak_curvature
 from jaxreg.objectives.linear import LinearObjective
@@ -86,7 +87,9 @@ class LinearSolver:
         if not self.result.converged:
             return self.result, rank
         params, curvature = self.result.params, self.objective.constant_curvature
-        if curvature is not None and not arrangement.extras:
+        # Refining is NumPy's work, and would fetch X from its devices.
+        on_devices = isinstance(self.problem.data.X, Sharded)
+        if curvature is not None and not arrangement.extras and not on_devices:
             terms, weakest = row_terms(self.problem), np.asarray(curvature.values).min()
             newton_step = functools.partial(_solve, curvature)
             params = refined(
@@ -194,6 +197,7 @@ class LinearSolver:
             history=self.request.history,
             check_first=check_first,
             dense=True,
+            checkpoint=self.request.checkpoint,
             **options,
         ).finish()
         self.result = run.result() if self.result is None else chain(self.result, run.result())
@@ -204,7 +208,7 @@ class LinearSolver:
         return run
 
     def _steps_left(self) -> int:
-        return self.limits.max_steps - (self.result.steps if self.result else 0)
+        return max(self.limits.max_steps - (self.result.steps if self.result else 0), 0)
 
     def _compiled(self, optimizer: Any) -> Any:
         return optimizer.ready_to_compile(self.params.dtype)

@@ -1,5 +1,6 @@
 """`minimize`: checks the user's request, and has it solved."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,7 @@ def minimize(
     stop: Stop | None = None,
     bounds: tuple[Any, Any] | None = None,
     history: bool = False,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Minimise a `Problem`, or any JAX function `f(x, *args)` of a pytree.
 
@@ -38,9 +40,11 @@ def minimize(
         stop: the textbook's tests, to end the run before it converges.
         bounds: `(lower, upper)`, each None, a number, or shaped like the parameters.
         history: record every step in `Result.history`.
+        checkpoint: a file that keeps the run's state. The same call again goes on from there.
     """
     request = Request(optimizer, tol, max_steps, stop, history)
     with full_precision():
+        request = request.kept_in(checkpoint, f, x0, args, bounds)
         if isinstance(f, Problem) and isinstance(args, tuple) and not args:
             return solve_problem(f, request, x0, bounds)[0]
         return solve(Task.of(f, x0, args, bounds), request)[0]

@@ -112,7 +112,7 @@ def _by_singular_values(curvature: Curvature, plain: LinearObjective) -> tuple[D
     eps = np.finfo(scale.dtype).eps
     # A column far from zero was rounded at its full size, before centring made it small.
     centre = np.pad(plain.matrix.centre, (0, plain.matrix.intercept))
-    count = plain.rows.weights_on_host().sum()
+    count = float(plain.rows.total_weight())
     varies = np.diagonal(np.asarray(curvature.matrix)) > 0
     stored_rounding = eps * varies * np.abs(centre) * np.sqrt(count) / scale
     bounds = 64 * eps * max(singular[0], 1) + stored_rounding @ np.abs(directions)

@@ -90,11 +90,14 @@ def _centred_gradient(
     columns = arrangement.table(params).T
     penalised = np.arange(arrangement.columns)[:, None] < arrangement.features
     total = Doubled(columns).times(float(problem.l2) * penalised)
-    counted = np.arange(data.rows) if data.weights is None else np.flatnonzero(data.weights)
     length = int(np.clip(_BLOCK_ENTRIES // arrangement.columns, 64, _MOST_BLOCK_ROWS))
-    for start in range(0, len(counted), length):
-        picks = counted[start : start + length]
-        part = data.on_rows(picks)
+    for start in range(0, data.rows, length):
+        part = data.on_rows(slice(start, start + length))
+        picks = start + np.arange(part.rows)
+        if part.weights is not None:
+            picks, part = picks[part.weights > 0], part.on_rows(np.flatnonzero(part.weights))
+        if not len(picks):
+            continue
         X = np.ones((len(picks), arrangement.columns))
         X[:, : arrangement.features] = part.X.toarray() if is_sparse(part.X) else part.X
         units = power_above(X)[:, None]

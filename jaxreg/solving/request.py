@@ -1,11 +1,14 @@
 """How a user wants a task minimised."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.runtime.checks import require_count, require_number
+from jaxreg.runtime.precision import under_transformation
+from jaxreg.solving.checkpoint import Checkpoint
 from jaxreg.solving.driver import Run
 from jaxreg.solving.progress import Limits, Stop
 from jaxreg.solving.result import Result
@@ -21,6 +24,7 @@ class Request:
     max_steps: int | None = None
     stop: Stop | None = None
     history: bool = False
+    checkpoint: Checkpoint | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.optimizer, Optimizer | None):
@@ -39,11 +43,20 @@ class Request:
         """Whether only the answer is wanted, so that any way to it will do."""
         return self.optimizer is None and self.stop is None and not self.history
 
+    def kept_in(self, path: Any, *task: Any) -> "Request":
+        """The request with a checkpoint at `path`, if there is one. `task` is for `Task.of`."""
+        if path is None:
+            return self
+        if under_transformation():
+            raise ValueError("A checkpoint cannot be written under jit, vmap or grad.")
+        settings = self.optimizer, self.stop, self.history
+        return dataclasses.replace(self, checkpoint=Checkpoint(path, Task.of(*task), settings))
+
     def after(self, result: Result | None) -> "Request":
         """The request with what `result` has left of the budget."""
         if result is None or self.max_steps is None:
             return self
-        return dataclasses.replace(self, max_steps=self.max_steps - result.steps)
+        return dataclasses.replace(self, max_steps=max(self.max_steps - result.steps, 0))
 
     def limits(self, task: Task, optimizer: Optimizer) -> Limits:
         if task.nonsmooth is not None and not optimizer.proximal:
@@ -65,4 +78,5 @@ class Request:
             self.limits(task, optimizer),
             history=self.history,
             check_first=task.start_is_given,
+            checkpoint=self.checkpoint,
         ).finish()

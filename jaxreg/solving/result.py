@@ -2,10 +2,13 @@
 
 import dataclasses
 import enum
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+
+CONVERGED_MESSAGE = "Converged."
 
 
 class Status(enum.IntEnum):
@@ -69,13 +72,35 @@ def converged_result(
         params=params,
         value=value,
         status=Status.CONVERGED,
-        message="Converged.",
+        message=CONVERGED_MESSAGE,
         steps=steps,
         passes=float(passes),
         seconds=seconds,
         check_passes=0.0,
         check_seconds=0.0,
     )
+
+
+class Outcomes(NamedTuple):
+    """The ends of many runs, with an entry for each. The parameters are flat."""
+
+    params: np.ndarray
+    value: np.ndarray
+    status: np.ndarray
+    message: np.ndarray
+
+    @classmethod
+    def of(cls, results: Sequence[Result]) -> "Outcomes":
+        numbers = (np.array([getattr(r, name) for r in results]) for name in cls._fields[:-1])
+        return cls(*numbers, message=np.array([r.message for r in results], object))  # type: ignore[misc]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def converged(self) -> np.ndarray:
+        return self.status == Status.CONVERGED
 
 
 # So that a function under `jit` or `vmap` can return a whole result.

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.matrices.base import Block
+from jaxreg.matrices.partition import gathered
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.rows import Rows
 from jaxreg.runtime.compiling import compiled
@@ -35,11 +36,7 @@ def diagnose(task: Task, run: Run, result: Result) -> Result:
     if result.converged and 0 < result.steps < _SUSPICIOUS_STEPS:
         return result
     problem = task.problem
-    if (
-        problem.l2 > 0
-        and problem.row_loss.is_scalar
-        and np.ptp(problem.data.counted_targets() + 0.0)
-    ):
+    if problem.l2 > 0 and problem.row_loss.is_scalar and _targets_vary(task.smooth):
         return result  # only the intercept is free to run away, and the rows pull it both ways
     found = (run.verdict.newton_step, run.verdict.flat) if run.verdict else ()
     message = _Inquiry(task, np.array([run.point.params, *found])).explanation()
@@ -80,7 +77,7 @@ class _Inquiry:
         if not task.smooth.centred:
             suspects = self.objective.centring.centred_params(suspects)
         self.suspects = self.arrangement.table(suspects)
-        self.ways = np.asarray(_ways_down(self.objective, self.arrangement.extra(suspects[0])))
+        self.ways = _ways_down(self.objective, self.arrangement.extra(suspects[0]))
         # A penalty or a bound closes a parameter's way up, or down.
         penalised = self.objective.penalised() & (self.problem.l2 > 0 or self.problem.l1 > 0)
         _, lower, upper = task.nonsmooth or (None, -np.inf, np.inf)
@@ -88,13 +85,10 @@ class _Inquiry:
         self.may_fall = self.arrangement.table(~penalised & np.isinf(lower))
 
     def explanation(self) -> str | None:
-        ways, features = (
-            self.ways[self.objective.rows.weights_on_host() > 0],
-            self.arrangement.features,
-        )
-        if not ways.any():
+        least, most = np.asarray(_extremes(self.objective.rows, self.ways))
+        if not (least.any() or most.any()):
             return None
-        rises, falls = (ways > 0).all(axis=0), (ways < 0).all(axis=0)
+        rises, falls, features = least > 0, most < 0, self.arrangement.features
         if self.may_rise[rises, features:].any() or self.may_fall[falls, features:].any():
             lack = "has only one class" if len(rises) == 1 else f"lacks class {falls.argmax()}"
             return (
@@ -138,10 +132,27 @@ class _Inquiry:
         """Whether the direction puts ordered classes in order, so that the thresholds run away."""
         if self.problem.loss.classes != "ordered":
             return False
-        data = self.problem.data
-        data = data if data.weights is None else data.on_rows(np.flatnonzero(data.weights))
-        z = data.X @ direction[0, : self.arrangement.features]
-        return bool(np.ptp(z) > 0 and np.all(np.diff(data.y[np.lexsort((data.y, z))] + 0.0) >= 0))
+        rows = self.objective.rows
+        z, y = _predictions(self.objective, direction[0]), rows.targets
+        z, y = (gathered(column)[rows.weights_on_host() > 0] for column in (z, y))
+        return bool(np.ptp(z) > 0 and np.all(np.diff(y[np.lexsort((y, z))] + 0.0) >= 0))
+
+
+@compiled
+def _predictions(objective: LinearObjective, vector: jax.Array) -> jax.Array:
+    return objective.matrix.each_row(lambda block, _: block.times(vector))
+
+
+@compiled
+def _extremes(rows: Rows, per_row: jax.Array) -> jax.Array:
+    """Each column's least and greatest entry, among the rows that count."""
+    signed = jnp.stack([-per_row, per_row]).reshape(2, len(per_row), -1)
+    least, most = jnp.where(rows.is_counted()[:, None], signed, -jnp.inf).max(axis=1)
+    return jnp.stack([-least, most])
+
+
+def _targets_vary(objective: Any) -> bool:
+    return bool(np.ptp(np.asarray(_extremes(objective.rows, objective.rows.targets))))
 
 
 @compiled
@@ -173,7 +184,7 @@ def _single_columns(objective: LinearObjective, ways: jax.Array) -> tuple[jax.Ar
 
     def visit(block: Block, per_row: tuple[Rows, jax.Array]) -> jax.Array:
         rows, ways = per_row
-        groups = jnp.stack([ways.T >= 0, ways.T <= 0]) & (rows.weigh(jnp.ones(len(ways))) > 0)
+        groups = jnp.stack([ways.T >= 0, ways.T <= 0]) & rows.is_counted()
 
         def extremes(chosen: jax.Array) -> jax.Array:
             return jnp.stack([b.column_maxima(chosen) for b in (block, block.mapped(jnp.negative))])

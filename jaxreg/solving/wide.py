@@ -10,7 +10,6 @@ import numpy as np
 import scipy.linalg
 
 from jaxreg.objectives.problem import Problem
-from jaxreg.runtime.checks import is_sparse
 from jaxreg.runtime.threads import threads_for
 
 _LEAST_COLUMNS = 256
@@ -22,7 +21,7 @@ Basis = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 def is_wide(problem: Problem) -> bool:
     rows, columns = problem.data.X.shape
-    return columns > max(2 * rows, _LEAST_COLUMNS) and not is_sparse(problem.data.X)
+    return columns > max(2 * rows, _LEAST_COLUMNS) and problem.data.is_in_memory()
 
 
 def narrowed(problem: Problem) -> tuple[Problem, Callable[[np.ndarray], np.ndarray]]:

@@ -1,0 +1,62 @@
+import json
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from jaxreg.cli import streaming
+
+
+@pytest.fixture
+def table(command):
+    """Saved as the folder `parts`, and as table.npy. Also returns the least-squares solution."""
+    frame = pd.DataFrame(np.random.default_rng(0).random((60, 3)), columns=["a", "b", "y"])
+    Path("parts").mkdir()
+    frame[:25].assign(note="x").to_parquet("parts/0.parquet")
+    frame[25:].assign(note="z").to_parquet("parts/1.parquet")
+    np.save("table.npy", frame.to_numpy())
+    return frame, np.linalg.lstsq(frame[["a", "b"]].assign(one=1), frame["y"])[0]
+
+
+@pytest.mark.parametrize("source", ["parts --ignore note", "table.npy --stream"])
+def test_a_streamed_table_fits_and_its_model_predicts(command, table, source):
+    (frame, expected), result = table, command(f"fit {source} --json --out model --checkpoint c")
+    fit = json.loads(result.stdout)
+    assert "the rows are streamed" in result.stderr
+    assert_allclose([*fit["coef"].values(), fit["intercept"]], expected)
+    command(
+        "predict model table.npy --names a,b,y --out p.csv"
+        if "parts" in source
+        else "predict model table.npy --out p.csv"
+    )
+    assert_allclose(
+        pd.read_csv("p.csv")["prediction"], frame[["a", "b"]] @ expected[:2] + expected[2]
+    )
+    assert "different problem" in command(f"fit {source} --l2 1 --checkpoint c", status=1).stderr
+
+
+def test_a_large_file_streams_unless_an_option_needs_it_in_memory(command, table, monkeypatch):
+    assert "streamed" not in command("fit table.npy").stdout
+    monkeypatch.setattr(streaming, "_LEAST_BYTES", 0)
+    monkeypatch.setattr(streaming, "_LEAST_CELLS", 0)
+    assert "streamed" in command("fit table.npy").stdout
+    assert "streamed" not in command("fit table.npy --holdout 0.2").stdout
+
+
+def test_what_streaming_rules_out_is_named(command, table):
+    assert "pass note to --ignore" in command("fit parts --target y", status=1).stderr
+    assert "rules out --holdout" in command("fit parts --holdout 0.2", status=1).stderr
+
+
+def test_the_device_is_chosen_and_named(command, table):
+    try:
+        assert "Device: cpu" in command("fit table.npy --device cpu").stdout
+        if jax.default_backend() == "cpu":
+            assert "JAX finds no GPU" in command("fit table.npy --device gpu", status=1).stderr
+        else:
+            assert "Device: gpu (" in command("fit table.npy --device gpu").stdout
+    finally:
+        jax.config.update("jax_default_device", None)

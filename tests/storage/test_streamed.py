@@ -1,0 +1,108 @@
+import threading
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jaxreg
+from jaxreg.matrices import placing
+from jaxreg.matrices.streamed import Streamed, streamed_matrix
+
+NUMBERS = np.arange(150.0).reshape(50, 3) + 0.1
+
+
+@pytest.fixture(scope="module")
+def parquet(tmp_path_factory):
+    folder, frame = tmp_path_factory.mktemp("parts"), pd.DataFrame(NUMBERS, columns=[*"abc"])
+    frame.index = frame.index[::-1].astype(str)  # which pandas saves as a column
+    for number, (first, last) in enumerate([(0, 17), (17, 17), (17, 50)]):
+        frame[first:last].to_parquet(folder / f"{number}.parquet", row_group_size=7)
+    (folder / "_SUCCESS").touch()
+    return folder
+
+
+@given(st.integers(0, 49), st.integers(1, 60), st.lists(st.integers(0, 49), min_size=1))
+def test_any_rows_of_parquet_files(parquet, start, length, picks):
+    X, expected = jaxreg.stream(parquet, ["c", "a"]), NUMBERS[:, [2, 0]]
+    for first in range(start, 50, length):
+        assert_array_equal(X[first : first + length], expected[first : first + length])
+    assert_array_equal(X[picks], expected[picks])
+
+
+def test_the_next_block_is_read_while_this_one_is_in_use():
+    X, read = jaxreg.stream(NUMBERS), threading.Event()
+
+    def blocks(start, length, columns):
+        yield NUMBERS[:10]
+        read.set()
+        yield NUMBERS[10:20]
+
+    X.source.blocks = blocks
+    X.block(0, 10)
+    assert read.wait(timeout=30)
+
+
+@pytest.mark.parametrize("dtype", ["<f8", "<f4", ">f8", "i2"])
+def test_blocks_reach_an_accelerator_with_every_bit(dtype):
+    stored = NUMBERS.astype(dtype)
+    X = jaxreg.stream(stored, block_rows=8)
+    with jax.enable_x64(True):
+        matrix = streamed_matrix(X, np.zeros(3), False, 1).replace(in_place=False)
+        assert_array_equal(matrix.each_row(lambda block, _: block.features), stored)
+
+
+def test_the_default_spends_few_passes(data):
+    X = jaxreg.stream(data[0], block_rows=3000)
+    assert jaxreg.fit(jaxreg.losses.logistic, X, data[1]).converged
+    assert 3 < X.passes <= 12  # on so few rows, picking the centre and a pilot each count as one
+
+
+def test_a_large_memory_map_streams_and_fits_least_squares(data, tmp_path, monkeypatch):
+    (X, y), path = data, tmp_path / "X.npy"
+    np.save(path, np.asfortranarray(X))
+    monkeypatch.setattr(placing, "_LEAST_STREAMED_BYTES", X.nbytes)
+    problem = jaxreg.Problem(jaxreg.losses.squared, np.load(path, mmap_mode="r"), y)
+    assert isinstance(problem.data.X, Streamed)
+    expected = np.linalg.lstsq(np.column_stack([X, np.ones(len(X))]), y)[0]
+    assert_allclose(jaxreg.minimize(problem).params, expected, rtol=1e-9)
+
+
+def test_names_carry_through(tmp_path):
+    generator, path = np.random.default_rng(0), tmp_path / "table.parquet"
+    frame = pd.DataFrame(generator.random((40, 4)), columns=["u", "w", "y", "v"])
+    frame.to_parquet(path)
+    fit = jaxreg.fit(jaxreg.losses.squared, path, "y", weights="w")
+    assert fit.columns == ("u", "v")
+    expected = jaxreg.fit(jaxreg.losses.squared, frame, "y", weights="w").predict(frame)
+    assert_allclose(fit.predict(path), expected)
+    assert_allclose(fit.predict(frame[["v", "u"]]), expected)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"a": [1, None, 3]}, "X has NaN at row 1, column 'a'"),
+        ({"a": ["1", "2", "3"]}, "Column 'a' does not hold numbers"),
+        ({"a": [1, 2, 3], "y": [1, 2, None]}, "y has NaN at row 2"),
+    ],
+)
+def test_a_bad_column_is_named(tmp_path, columns, message):
+    pd.DataFrame({"y": [0, 1, 0]} | columns).to_parquet(tmp_path / "table.parquet")
+    with pytest.raises(ValueError, match=message):
+        jaxreg.fit(jaxreg.losses.squared, tmp_path, "y")
+
+
+def test_what_cannot_stream_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="holds no Parquet files"):
+        jaxreg.stream(tmp_path)
+    for number, name in enumerate("ab"):
+        pd.DataFrame({name: [1.0]}).to_parquet(tmp_path / f"{number}.parquet")
+    with pytest.raises(ValueError, match=r"Only one of .* has 'a'"):
+        jaxreg.stream(tmp_path)
+    (tmp_path / "table.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(ValueError, match=r"table\.csv cannot be read as Parquet"):
+        jaxreg.stream(tmp_path / "table.csv")
