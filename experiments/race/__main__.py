@@ -4,6 +4,7 @@ env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python -m experiments.race [--intel
 """
 
 import argparse
+import contextlib
 import json
 import subprocess
 import sys
@@ -22,6 +23,7 @@ HEADER = ["work", "input", "fastest peer", "its ms", "jaxreg's ms", "speed-up", 
 HEADER += ["estimator", "default `tol`", "first call, s", "passes"]
 # A peer is dropped once it takes this many times as long as the best one so far.
 PATIENCE = 1.3
+INTELEX_SECONDS = 120
 
 
 def race_peers(clock: Clock, peers: dict, give_up: float = np.inf) -> dict[str, Timing]:
@@ -43,10 +45,9 @@ def fastest_peer(row: Row, contest: Contest, clock: Clock, options) -> tuple[str
             PATIENCE * min(timings.values()).seconds,
         ]
         command = [options.intelex, "-m", "experiments.race", "--as-intelex", json.dumps(request)]
-        timings |= {
-            name: Timing(*found)
-            for name, found in json.loads(subprocess.check_output(command)).items()
-        }
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            found = json.loads(subprocess.check_output(command, timeout=INTELEX_SECONDS))
+            timings |= {name: Timing(*timing) for name, timing in found.items()}
     print(
         row.work,
         row.input,

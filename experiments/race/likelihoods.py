@@ -1,5 +1,6 @@
 """One fit of a likelihood with l2 = 1. Answers are the coefficients, then the intercepts."""
 
+import contextlib
 import functools
 import importlib
 
@@ -202,9 +203,9 @@ def student_t(case: Input, seed: int) -> Contest:
     def statsmodels(tol):
         from statsmodels.miscmodels.tmodel import TLinearModel
 
-        found = TLinearModel(y, A, fix_df=4).fit(
-            method="bfgs", gtol=tol, maxiter=MAX_ITERATIONS, disp=0
-        )
+        with contextlib.redirect_stdout(None):
+            model = TLinearModel(y, A, fix_df=4)
+            found = model.fit(method="bfgs", gtol=tol, maxiter=MAX_ITERATIONS, disp=0)
         return np.append(found.params[:-1], np.log(abs(found.params[-1]))), found.bse
 
     @functools.cache

@@ -35,6 +35,8 @@ def direct(name: str, case: Input, seed: int) -> Contest:
         "scikit-learn": estimator("sklearn.linear_model"),
         "intelex": estimator("sklearnex.linear_model"),
     }
+    if case == WIDE:
+        del peers["intelex"]  # it forms XᵀX, which takes minutes
     return Contest(ours, peers, objective, lambda: peers["scikit-learn"](None), lambda: X @ X[0])
 
 

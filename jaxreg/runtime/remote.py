@@ -31,7 +31,7 @@ class Remote:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, tuple):
             return self.with_columns(key[1])
-        return self.take(np.atleast_1d(key)).reshape(*np.shape(key), *self.shape[1:])
+        return self.take(np.atleast_1d(key)).reshape(np.shape(key) + self.shape[1:])
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         raise NotImplementedError

@@ -41,6 +41,6 @@ def isolated():
     def run(*arguments):
         command = [*ISOLATED, sys.executable, "-c", RAISE_LOOPBACK, *map(str, arguments)]
         env = local | {"JAX_PLATFORMS": "cpu", "PYTHONPATH": str(ROOT)}
-        return subprocess.check_output(command, cwd=ROOT, env=env, text=True, timeout=400)
+        return subprocess.check_output(command, cwd=ROOT, env=env, text=True, timeout=240)
 
     return run

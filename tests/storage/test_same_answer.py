@@ -39,10 +39,9 @@ def forms(data, cpus, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def processes(isolated, tmp_path_factory):
-    ran = json.loads(isolated("-m", "tests.storage.worker", tmp_path_factory.mktemp("shared")))
-    assert all("SAID" in output for output in ran["outputs"]), "\n".join(ran["outputs"])
-    lines = (output.partition("SAID")[2].splitlines()[0] for output in ran["outputs"])
-    return ran | {"said": list(map(json.loads, lines))}
+    folder = tmp_path_factory.mktemp("shared")
+    ran = json.loads(isolated("-m", "tests.storage.worker", folder))
+    return ran | {"said": [json.loads((folder / f"{index}.json").read_text()) for index in (0, 1)]}
 
 
 def assert_matches(found, reference):

@@ -1,30 +1,28 @@
-"""One of two processes. With no arguments it starts both, and prints what they said as JSON."""
+"""One of two processes. Given only a folder for their answers, it starts both."""
 
-import contextlib
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 ADDRESS = "127.0.0.1:7654"
-HEARTBEAT_SECONDS = 10
+HEARTBEAT_SECONDS = 15
 SPLIT = 6007
 
 
-def start_both():
-    command = [sys.executable, "-m", "tests.storage.worker", sys.argv[1]]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    workers = [subprocess.Popen([*command, str(index)], **pipes) for index in range(2)]
-    outputs = [worker.communicate()[0] for worker in workers]
-    codes = [worker.returncode for worker in workers]
-    print(json.dumps({"outputs": outputs, "codes": codes, "ended": time.time()}))
+def start_both(folder):
+    command = [sys.executable, "-m", "tests.storage.worker", folder]
+    workers = [subprocess.Popen([*command, str(index)], stdout=sys.stderr) for index in range(2)]
+    print(json.dumps({"codes": [worker.wait() for worker in workers], "ended": time.time()}))
 
 
 def work(folder, index):
     import jax
     import numpy as np
+    from jax.experimental import multihost_utils
 
     import jaxreg
     from tests.storage.common import OPTIMIZERS, answer, table
@@ -46,12 +44,12 @@ def work(folder, index):
         said["error"] = str(error)
 
     problem = jaxreg.Problem(jaxreg.losses.logistic, sharded, y)
-    with contextlib.redirect_stdout(sys.stderr):
-        print("SAID", json.dumps(said | {"at": time.time()}), flush=True)
+    Path(folder, f"{index}.json").write_text(json.dumps(said | {"at": time.time()}))
+    multihost_utils.sync_global_devices("all is said")
     if index == 1:
         os.kill(os.getpid(), signal.SIGKILL)
     jaxreg.minimize(problem, optimizer=OPTIMIZERS["newton"])
 
 
 if __name__ == "__main__":
-    start_both() if len(sys.argv) == 2 else work(sys.argv[1], int(sys.argv[2]))
+    start_both(sys.argv[1]) if len(sys.argv) == 2 else work(sys.argv[1], int(sys.argv[2]))
