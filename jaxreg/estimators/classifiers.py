@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import jax
 import numpy as np
-from scipy.special import log_expit, log_softmax
+from scipy.special import log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -51,7 +51,14 @@ class _LinearClassifier(ClassifierMixin, LinearModel):
         return log_expit(np.column_stack([-z, z])) if z.ndim == 1 else log_softmax(z, axis=1)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return np.exp(self.predict_log_proba(X))
+        z = self.decision_function(X)
+        if z.ndim > 1:
+            return softmax(z, axis=1)
+        odds = np.empty((2, len(z)))
+        with np.errstate(over="ignore"):  # twice as fast as SciPy's expit, and as exact
+            np.exp(z, out=odds[0])
+            np.exp(-z, out=odds[1])
+        return np.reciprocal(np.add(odds, 1, out=odds), out=odds).T
 
     def _problems(self, X: Any, codes: np.ndarray, weights: Any) -> list[Problem]:
         raise NotImplementedError

@@ -94,7 +94,9 @@ def _from_array(source: Any) -> np.ndarray:
 def _from_pandas_categorical(series: Any) -> Column:
     if series.cat.categories.inferred_type not in ("string", "integer", "floating", "boolean"):
         series = series.cat.rename_categories(str)  # such as the intervals of pd.cut
-    return Column(series.astype(object).to_numpy(), tuple(series.cat.categories.tolist()))
+    # Numbers stay out of Python objects unless some are missing.
+    values = np.asarray(series.astype(object) if series.hasnans else series)
+    return Column(values, tuple(series.cat.categories.tolist()))
 
 
 def _declared_order(series: nw.Series[Any]) -> tuple[Any, ...]:

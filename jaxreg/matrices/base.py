@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxreg.runtime.struct import Struct
 
 # XLA has no symmetric product, so a wide Gram matrix is formed from its upper panels alone.
-_PANEL_COLUMNS = 256
+_LEAST_PANEL_COLUMNS, _MOST_PANELS = 32, 6
 
 
 class Block(Struct):
@@ -45,9 +45,11 @@ class Block(Struct):
         """XᵀRX, for the diagonal R that holds `per_row`. Only its upper triangle is reliable."""
         rows = self.dense()
         weighted = rows * per_row[:, None]
+        count = min(max(rows.shape[1] // _LEAST_PANEL_COLUMNS, 1), _MOST_PANELS)
+        width = -(-rows.shape[1] // count)
         panels = [
-            jnp.pad(weighted[:, at : at + _PANEL_COLUMNS].T @ rows[:, at:], ((0, 0), (at, 0)))
-            for at in range(0, rows.shape[1], _PANEL_COLUMNS)
+            jnp.pad(weighted[:, at : at + width].T @ rows[:, at:], ((0, 0), (at, 0)))
+            for at in range(0, rows.shape[1], width)
         ]
         return jnp.concatenate(panels)
 

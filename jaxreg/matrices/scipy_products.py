@@ -1,18 +1,15 @@
-"""SciPy's sparse products, on all the cores: they release Python's lock."""
+"""SciPy's sparse products, on all the cores."""
 
-import itertools
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
+from jaxreg.runtime.threads import in_shares
+
 # A smaller share would take less time than handing it to a thread.
 _LEAST_SHARE = 200_000
-_CORES = min(os.cpu_count() or 1, 8)
-_pool = ThreadPoolExecutor(_CORES)
 
 
 class HostRows(NamedTuple):
@@ -43,9 +40,4 @@ class HostRows(NamedTuple):
             )
             return work(X, slice(first, last))
 
-        shares = int(np.clip(self.starts[-1] // _LEAST_SHARE, 1, _CORES))
-        first, *others = itertools.pairwise(
-            np.linspace(0, len(self.starts) - 1, shares + 1, dtype=int)
-        )
-        pending = [_pool.submit(on_rows, *rows) for rows in others]
-        return [on_rows(*first), *(future.result() for future in pending)]
+        return in_shares(on_rows, len(self.starts) - 1, int(self.starts[-1]) // _LEAST_SHARE)

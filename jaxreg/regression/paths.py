@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _AUTOMATIC_VALUES = 20
 _FOLDS_AT_ONCE = 16
 _MOST_VALUES = 10_000
-_WORTH_A_BATCH = 16
+_LONG_PATH = 16
 
 
 class Penalties(NamedTuple):
@@ -96,13 +96,15 @@ def path(
 
 def follow(problem: Problem, penalties: Penalties, request: Request) -> Outcomes:
     """An outcome for each pair of penalties."""
-    strongest = problem.varied(l1=penalties.l1.max())
+    strongest, is_long = problem.varied(l1=penalties.l1.max()), len(penalties.l2) >= _LONG_PATH
     # A nonlinear model needs the last solution to stay near one minimum.
-    if len(penalties.l2) >= _WORTH_A_BATCH and suits_batches(strongest) and not problem.model:
+    if is_long and suits_batches(strongest) and not problem.model:
         return solve_each(problem, {"l2": penalties.l2}, request)
     results, start = {}, None
     with full_precision():
-        direct = suits_least_squares(strongest, request) and not is_wide(problem)
+        # With many columns, forming XᵀX pays only over a path of sparse solutions.
+        narrow_enough = not is_wide(problem) or (penalties.l1.all() and is_long)
+        direct = suits_least_squares(strongest, request) and narrow_enough
         moments = LeastSquares(problem) if direct else None
         for index in penalties.strongest_first():
             l2, l1 = penalties.l2[index], penalties.l1[index]

@@ -30,6 +30,8 @@ from jaxreg.solving.task import Task
 
 # The lanes of one call: enough to share its overhead, and few enough to stay in the cache.
 _LANE_BLOCKS = 2
+# A call lasts as long as its slowest lane.
+_CPU_LANES = 8, 32, 128
 _LANES = 8, 32, 256, 1024, 5120
 # So many variants gain more from having no padded rows than a program of their own costs.
 _WORTH_COMPILING = 500
@@ -88,8 +90,8 @@ def _side_by_side(
         objective = Design().pinning(objective)
     limits = request.limits(task, Newton()).ready_to_compile(dtype)
     work = objective.row_count() * problem.size
-    room = _LANE_BLOCKS * block_entries()
-    lanes = max((n for n in _LANES if n * work <= room and n <= 2 * count), default=_LANES[0])
+    room, sizes = _LANE_BLOCKS * block_entries(), _CPU_LANES if on_cpu() else _LANES
+    lanes = max((n for n in sizes if n * work <= room and n <= 2 * count), default=_LANES[0])
     device = default_device()
 
     def solve_from(first: int) -> Any:

@@ -5,6 +5,7 @@ nothing to compile. Whatever it cannot resolve is left to the general method.
 """
 
 import functools
+import operator
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -18,13 +19,14 @@ from jaxreg.objectives.arrangement import Centring
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.checks import is_sparse
 from jaxreg.runtime.devices import on_cpu
-from jaxreg.runtime.threads import threads_for
-from jaxreg.solving.active_set import minimise_with_l1
+from jaxreg.runtime.threads import in_shares, threads_for
+from jaxreg.solving.active_set import minimise_with_l1, submatrix
 from jaxreg.solving.refinement import refined, row_terms
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import Result, converged_result
 
-_BLOCK_ENTRIES = 2**18
+_BLOCK_ENTRIES = 2**15
+_LEAST_SHARE = 2**19
 _MOST_COLUMNS = 4096
 # At this reciprocal condition number, the solution keeps eight digits even before it is refined.
 _LEAST_RCOND = 1e-8
@@ -42,7 +44,7 @@ def suits_least_squares(problem: Problem, request: Request) -> bool:
 
 
 class LeastSquares:
-    """Σ weights·(z − targets)²/2 + `least`, through the moments of [X − centre, 1, targets]."""
+    """Σ weights·(z − targets)²/2 + `least`, through the moments of [X − centre, targets, 1]."""
 
     def __init__(self, problem: Problem) -> None:
         began, data = time.perf_counter(), problem.data
@@ -55,44 +57,41 @@ class LeastSquares:
             self.centre, self.level = self._origin()
             moments = self._moments()
             #: The weighted means of the centred columns and target; zero with no intercept.
-            self.total = moments[-2, -2]
-            self.means = problem.intercept * np.delete(moments[-2], -2) / self.total
-            moments = np.delete(np.delete(moments, -2, 0), -2, 1)
-            self.moments = moments - self.total * np.outer(self.means, self.means)
+            self.total, squares = moments[-1, -1], np.diagonal(moments)[:-2].copy()
+            self.means = problem.intercept * moments[-1, :-1] / self.total
+            self.moments = moments[:-1, :-1]
+            if problem.intercept:
+                self.moments -= np.outer(self.total * self.means, self.means)
         # Subtracting the means must not have cancelled a column's digits.
-        kept = np.diagonal(self.moments)[:-1] >= _LEAST_UNEXPLAINED * np.diagonal(moments)[:-1]
+        kept = np.diagonal(self.moments)[:-1] >= _LEAST_UNEXPLAINED * squares
         self.usable = bool(np.isfinite(self.moments).all() and kept.all() and curvatures.min() > 0)
         self._seconds = time.perf_counter() - began
 
     def has_full_rank(self) -> bool:
         with threads_for(len(self.centre)):
-            return self.usable and _factorised(self._scaled(0)[0]) is not None
+            return self.usable and self._factorised(0, np.arange(len(self.centre))) is not None
 
     def solve(self, l2: float, l1: float, start: Any = None, refine: bool = True) -> Result | None:
         """The minimum, or None if the moments cannot vouch for it."""
-        with threads_for(len(self.centre)):
+        with threads_for(0 if l1 else len(self.centre)):
             return self._solve(l2, l1, start, refine) if self.usable else None
 
     def _solve(self, l2: float, l1: float, start: Any, refine: bool) -> Result | None:
         began, features = time.perf_counter(), len(self.centre)
-        matrix, scale = self._scaled(l2)
-        pull, coef = self.moments[-1, :-1] / scale, np.zeros(features)
+        pull, coef = self.moments[-1, :-1], np.zeros(features)
         if l1 > 0:
             # Each column that must leave the start costs a factorisation.
             sparse_start = start is not None and not start[:features].all()
-            found = minimise_with_l1(
-                matrix, pull, l1 / scale, start[:features] * scale if sparse_start else coef
-            )
-            if found is None:
+            start = start[:features].astype(float) if sparse_start else coef
+            if (found := minimise_with_l1(self.moments[:-1, :-1], pull, l1, start, l2)) is None:
                 return None
             coef = found
         free = np.flatnonzero(coef) if l1 > 0 else np.arange(features)
-        if (factorised := _factorised(matrix[free][:, free] if l1 > 0 else matrix)) is None:
+        if (factorised := self._factorised(l2, free)) is None:
             return None
-        factor, rcond = factorised
+        factor, scale, rcond = factorised
         if len(free):
-            coef[free] = dpotrs(factor, (pull - l1 * np.sign(coef) / scale)[free])[0]
-        coef /= scale
+            coef[free] = dpotrs(factor, (pull - l1 * np.sign(coef))[free] / scale)[0] / scale
         intercept = self.level + self.means[-1] - (self.centre + self.means[:-1]) @ coef
         params = np.append(coef, intercept) if self.problem.intercept else coef
         if refine and l1 == 0 and features:
@@ -122,35 +121,53 @@ class LeastSquares:
         if is_sparse(X):
             import scipy.sparse  # slow to import, but already loaded if X is sparse
 
-            last = np.column_stack([np.ones(len(roots)), self.targets - self.level])
+            last = np.column_stack([self.targets - self.level, np.ones(len(roots))])
             rows = scipy.sparse.hstack([X, last], "csr").multiply(roots).tocsr()
             return (rows.T @ rows).toarray()
-        unweighted, total = np.all(roots == 1), np.zeros((X.shape[1] + 2,) * 2)
-        for rows, block in self._blocks():
-            if not unweighted:
-                block *= roots[rows]
-            total += block.T @ block
-        return total
+        unweighted = np.all(roots == 1)
 
-    def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        @np.errstate(all="ignore")
+        def of_share(first: int, end: int) -> np.ndarray:
+            weighted = (
+                block if unweighted else np.multiply(block, roots[rows], out=block)
+                for rows, block in self._blocks(first, end)
+            )
+            return functools.reduce(operator.iadd, (block.T @ block for block in weighted))
+
+        # BLAS does not share out a narrow product among the cores.
+        shares = min(len(X) * X.shape[1] // _LEAST_SHARE, len(X) // (4 * X.shape[1] + 1))
+        if shares < 2:
+            return of_share(0, len(X))
+        with threads_for(0):
+            return functools.reduce(operator.iadd, in_shares(of_share, len(X), shares))
+
+    def _blocks(self, first: int, end: int) -> Iterator[tuple[slice, np.ndarray]]:
         X = self.problem.data.X
-        length = max(_BLOCK_ENTRIES // (X.shape[1] + 2), 2 * X.shape[1])
+        length = min(max(_BLOCK_ENTRIES // (X.shape[1] + 2), 2 * X.shape[1]), end - first)
         by_columns = self.problem.data.is_in_memory() and X.flags.fnc
-        buffer = np.empty((min(length, len(X)), X.shape[1] + 2), order="F" if by_columns else "C")
-        for start in range(0, len(X), length):
-            rows, block = slice(start, start + length), buffer[: len(X) - start]
-            np.subtract(X[rows], self.centre, out=block[:, :-2])
-            block[:, -2], block[:, -1] = 1, self.targets[rows] - self.level
+        buffer = np.empty((length, X.shape[1] + 2), order="F" if by_columns else "C")
+        for start in range(first, end, length):
+            block = buffer[: end - start]
+            rows = slice(start, start + len(block))
+            np.subtract(X[start : start + length][: len(block)], self.centre, out=block[:, :-2])
+            block[:, -2], block[:, -1] = self.targets[rows] - self.level, 1
             yield rows, block
 
-    def _scaled(self, l2: float) -> tuple[np.ndarray, np.ndarray]:
-        matrix = self.moments[:-1, :-1].copy()
+    def _factorised(self, l2: float, free: np.ndarray) -> tuple[Any, Any, float] | None:
+        """The scaled Cholesky factor, the scale and the reciprocal condition, if that will do."""
+        if not len(free):
+            return None, None, 1.0
+        matrix = submatrix(self.moments, free)
         matrix.flat[:: len(matrix) + 1] += l2
         scale = np.sqrt(np.diagonal(matrix))
-        scale = np.where(scale > 0, scale, 1)
+        if not scale.all():
+            return None
         matrix /= scale
         matrix /= scale[:, None]
-        return matrix, scale
+        factor, failed = dpotrf(matrix.T, overwrite_a=True)
+        # Against a norm of 1, the estimate is a lower bound on the smallest eigenvalue.
+        rcond = 0 if failed else dpocon(factor, 1.0)[0]
+        return (factor, scale, rcond) if rcond > _LEAST_RCOND else None
 
     def _newton_step(self, factor: np.ndarray, scale: np.ndarray, grad: np.ndarray) -> np.ndarray:
         """H⁻¹·grad, for the intercept at `centre`."""
@@ -160,20 +177,12 @@ class LeastSquares:
 
     def _squares(self, coef: np.ndarray) -> float:
         combination, X = np.append(coef, -1), self.problem.data.X
-        squares = combination @ self.moments @ combination
+        used = np.flatnonzero(combination)
+        squares = combination[used] @ self.moments[used] @ combination
         if squares > _LEAST_UNEXPLAINED * np.diagonal(self.moments) @ combination**2:
             return squares
-        with_level = np.insert(combination, -1, -self.means @ combination)
+        with_level = np.append(combination, -self.means @ combination)
         if is_sparse(X):
-            return self.weights @ (X @ coef + with_level[-2] + self.level - self.targets) ** 2
-        return sum(self.weights[rows] @ (block @ with_level) ** 2 for rows, block in self._blocks())
-
-
-def _factorised(matrix: np.ndarray) -> tuple[np.ndarray, float] | None:
-    """The Cholesky factor and the reciprocal condition number, unless that is too small."""
-    if not len(matrix):
-        return matrix, 1.0
-    factor, failed = dpotrf(matrix.T)
-    # Against a norm of 1, the estimate is a lower bound on the smallest eigenvalue.
-    rcond = 0 if failed else dpocon(factor, 1.0)[0]
-    return (factor, rcond) if rcond > _LEAST_RCOND else None
+            return self.weights @ (X @ coef + with_level[-1] + self.level - self.targets) ** 2
+        blocks = self._blocks(0, len(X))
+        return sum(self.weights[rows] @ (block @ with_level) ** 2 for rows, block in blocks)
