@@ -150,7 +150,7 @@ class ParquetSource:
         names = [self.names[place] for place in columns]
         floats = pyarrow.schema([(name, pyarrow.float64()) for name in names])
         with self._open(file) as opened:
-            for batch in opened.iter_batches(length, [index], names, use_threads=False):
+            for batch in opened.iter_batches(length, [index], names):
                 if names:
                     part = batch.cast(floats, safe=False).to_tensor(null_to_nan=True).to_numpy()
                 yield first, part if names else np.empty((len(batch), 0))

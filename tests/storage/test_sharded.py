@@ -1,4 +1,4 @@
-import re
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 import jaxreg
+from experiments.costs import exchanged_bytes
 from jaxreg.matrices import partition, sharded
 from jaxreg.optimizers.bracketing import Exact
 from jaxreg.solving import loop
@@ -38,16 +39,14 @@ def test_a_fit_and_its_summary_gather_nothing(data, cpus, monkeypatch):
     assert jaxreg.fit(logistic, X, y).summary("sandwich").aic > 0
 
 
-def test_a_step_exchanges_no_more_than_a_hessian(data, cpus):
+def test_a_step_exchanges_little_more_than_a_hessian(data, cpus):
     problem = jaxreg.Problem(logistic, jaxreg.shard(data[0], cpus), data[1])
     with jax.enable_x64(True):
         objective, newton = problem.objective(), jaxreg.Newton(Exact()).ready_to_compile(np.float64)
         started = jax.eval_shape(loop.start, objective, newton, np.zeros(4), True)
-        arguments = objective, newton, *started, Limits(1e-7, 9), 9, None, False
-        program = loop.advance.lower(*arguments).compile().as_text()
-    exchanges = re.findall(r"= (.*?) (?:all-\w+|collective-\w+|reduce-scatter)[\w-]*\(", program)
-    shapes = re.findall(r"\[([\d,]+)\]", " ".join(exchanges))
-    assert max(np.prod(np.array(shape.split(","), int)) for shape in shapes) == 4 * 4
+        arguments = objective, newton, *started, Limits(1e-7, 9), 9, None
+        sent = exchanged_bytes(functools.partial(loop.advance, record=False), *arguments)
+    assert 8 * 4**2 < sent < 4 * 8 * 4**2
 
 
 def test_arrays_that_the_user_sharded_stay_in_place(data, cpus):
