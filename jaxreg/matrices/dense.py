@@ -85,12 +85,12 @@ def dense_matrix(X: Any, centre: Any, intercept: bool, row_work: int = 1) -> Des
     entries = X.ravel(order="K")
     skipped = _entries_to_boundary(entries)
     layout = centre, intercept, jax.device_put(ends), margin, block_rows, blocks
+    before = jax.device_put(np.int32(skipped))
     if X.flags.c_contiguous:
         shared = entries[skipped : skipped + X.size - margin]
-        return RowMajorMatrix(*layout, *jax.device_put((shared, np.int32(skipped))))
+        return RowMajorMatrix(*layout, jax.device_put(shared), before)
     shared = entries[skipped : skipped + X.size - rows].reshape(width - 1, rows)
-    last_column = on_device(X[:, -1], X.dtype)
-    return ColumnMajorMatrix(*layout, *jax.device_put((shared, np.int32(skipped))), last_column)
+    return ColumnMajorMatrix(*layout, jax.device_put(shared), before, on_device(X[:, -1], X.dtype))
 
 
 def typical_row(X: Any, weights: Any) -> Any:

@@ -148,7 +148,7 @@ def _read_ahead(blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
 class _StreamedMatrix(BlockedMatrix):
     """Compiled code calls back for each block."""
 
-    number: jax.Array
+    number: Any
     #: Whether the host can write a block straight into the device's memory.
     in_place: bool
 

@@ -64,10 +64,9 @@ class Data(NamedTuple):
 
     def on_host(self) -> "Data":
         """With all but X in NumPy's memory, for every process's rows."""
-        parts = {name: getattr(self, name) for name in ("y", "weights", "offset")}
-        return self._replace(
-            **{k: np.asarray(a) for k, a in parts.items() if isinstance(a, Remote)}
-        )
+        parts = self.y, self.weights, self.offset
+        y, weights, offset = (np.asarray(a) if isinstance(a, Remote) else a for a in parts)
+        return self._replace(y=y, weights=weights, offset=offset)
 
     def counted_targets(self) -> np.ndarray:
         _, y, weights, *_ = self.on_host()

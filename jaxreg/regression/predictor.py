@@ -105,8 +105,8 @@ class Predictor:
     def _on_block(self, rows: jax.Array) -> jax.Array:
         rows = rows.astype(self.coef.dtype)
         if self.model is None:
-            return rows @ self.coef.T + self.intercept
-        return jax.vmap(self.model, (None, 0))(self.coef, rows)
+            return rows @ self.coef.T + np.array(self.intercept)
+        return jax.vmap(self.model, (None, 0))(jnp.asarray(self.coef.copy()), rows)
 
     def _features(self, X: Any) -> Any:
         encoding, X = self.encoding, located(X)

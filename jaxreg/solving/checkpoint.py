@@ -43,7 +43,7 @@ class Checkpoint:
         self._runs: list[list[Any]] = []
         self._begun, self._next_write = 0, 0.0
         probe = _at(task.objective, _nudged(task.start))
-        self._head = {
+        self._head: dict[str, Any] = {
             "jaxreg_checkpoint": np.array(FORMAT),
             "settings": _digest(task, settings),
             "value": np.asarray(probe.value),
@@ -67,10 +67,9 @@ class Checkpoint:
         """The run's state, as a tree of the same form as `like`."""
         leaves, structure = jax.tree.flatten(like)
         self._require(len(leaves) == len(self._runs[run]))
-        return structure.unflatten(
-            jax.random.wrap_key_data(saved) if _is_key(leaf) else saved
-            for leaf, saved in zip(leaves, self._runs[run], strict=True)
-        )
+        pairs = zip(leaves, self._runs[run], strict=True)
+        saved = [jax.random.wrap_key_data(found) if _is_key(a) else found for a, found in pairs]
+        return jax.tree.unflatten(structure, saved)
 
     def require_same(self, objective: Objective, point: Point, start: np.ndarray) -> None:
         self._require(point.params.shape == start.shape)

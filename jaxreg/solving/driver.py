@@ -68,7 +68,7 @@ class Run:
         began = time.perf_counter()
         arguments = objective, optimizer, params, np.bool_(check_first)
         if checkpoint and checkpoint.has(self._number):
-            self._resume(checkpoint, *jax.eval_shape(loop.start, *arguments), params)
+            self._resume(checkpoint, jax.eval_shape(loop.start, *arguments), params)
         else:
             self.progress, self._state = loop.start(*arguments)
             self.status = int(self.progress.status)
@@ -118,10 +118,10 @@ class Run:
             return None
         return jax.tree.map(lambda *parts: np.concatenate(parts), *self._history)
 
-    def _resume(self, checkpoint: Checkpoint, progress: Any, state: Any, start: Any) -> None:
+    def _resume(self, checkpoint: Checkpoint, shapes: Any, start: Any) -> None:
         logged = 0 if len(start) <= loop.MAX_LOGGED_PARAMS else None
         history = None if self._history is None else History(*[0] * 5)._replace(params=logged)  # type: ignore[arg-type]
-        like = progress, state, self.optimizer, history, np.zeros(2)
+        like = *shapes, self.optimizer, history, np.zeros(2)
         progress, self._state, self.optimizer, history, seconds = checkpoint.restored(
             self._number, like
         )
