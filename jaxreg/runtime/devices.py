@@ -7,6 +7,8 @@ import jax
 _CACHED_ENTRIES = 2**19
 # A pass holds a few copies of its block, in float64.
 _BYTES_FOR_EACH_ENTRY = 512
+# For the allocators that do not say.
+_MODEST_MEMORY = {"bytes_limit": 2**33, "bytes_in_use": 0}
 
 
 def default_device() -> Any:
@@ -24,12 +26,12 @@ def block_entries(device: Any = None) -> int:
     device = device or default_device()
     if device.platform == "cpu":
         return _CACHED_ENTRIES
-    return 2 ** (device.memory_stats()["bytes_limit"] // _BYTES_FOR_EACH_ENTRY).bit_length()
+    return 2 ** (_memory(device)["bytes_limit"] // _BYTES_FOR_EACH_ENTRY).bit_length()
 
 
 def free_bytes(device: Any) -> int:
     """The unused memory of an accelerator."""
-    stats = device.memory_stats()
+    stats = _memory(device)
     return stats["bytes_limit"] - stats["bytes_in_use"]
 
 
@@ -42,3 +44,8 @@ def spans_processes(tree: Any) -> bool:
     """Whether other processes hold some of these arrays, and so must make the same calls."""
     leaves = jax.tree.leaves(tree) if jax.process_count() > 1 else []
     return any(isinstance(leaf, jax.Array) and not leaf.is_fully_addressable for leaf in leaves)
+
+
+def _memory(device: Any) -> dict[str, int]:
+    stats = device.memory_stats() or {}
+    return stats if stats.get("bytes_limit") else _MODEST_MEMORY

@@ -48,6 +48,5 @@ def test_every_alignment_gives_the_plain_products_without_a_copy(shape, dtype, o
             picks = np.array([0, 7, 8, 70, 20_000, shape[0] - 70, shape[0] - 1])
             np.testing.assert_array_equal(take(matrix, picks), values[picks])
             assert isinstance(matrix, BlockedMatrix)
-            if jax.default_backend() == "cpu":
-                assert 0 <= matrix.shared.unsafe_buffer_pointer() - X.ctypes.data < 64
+            assert 0 <= matrix.shared.unsafe_buffer_pointer() - X.ctypes.data < 64
     assert compiled.count("jit(products)") == 1
