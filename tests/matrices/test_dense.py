@@ -38,7 +38,7 @@ def test_every_alignment_gives_the_plain_products_without_a_copy(shape, dtype, o
     values = (100 * rng.random(shape)).astype(dtype)
     centre, vector, per_row = rng.random(shape[1]), rng.random(shape[1] + 1), rng.random(shape[0])
     plain = np.column_stack([values - centre, np.ones(shape[0])])
-    with full_precision(), compilations() as compiled:
+    with full_precision(), jax.default_device(jax.devices("cpu")[0]), compilations() as compiled:
         for shift in 0, 8, 16, 56:
             X = placed(values, shift, order)
             matrix = dense_matrix(X, centre, intercept=True)
