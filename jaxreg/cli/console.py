@@ -25,7 +25,7 @@ _REWORDINGS = {
     r"(^|(?<=loss, ))y (?=must|has)": "the target ",
     r"\bX (?=has rank|would)": "The model's matrix ",
 }
-_ROW = re.compile(r"\brow (\d+)( \(counting from 0\))?")
+_ROW = re.compile(r"\brow (\d+)(?:(, column .+?)? \(counting from 0\))?")
 
 
 def say(text: object, err: bool = False) -> None:
@@ -53,7 +53,9 @@ def in_command_terms(place: Callable[[int], str]) -> Iterator[None]:
         try:
             yield
         except (TypeError, ValueError) as error:
-            message = _ROW.sub(lambda match: place(int(match[1])), reworded(error))
+            message = _ROW.sub(
+                lambda match: place(int(match[1])) + (match[2] or ""), reworded(error)
+            )
             raise ValueError(message) from None
         finally:
             for warning in caught:

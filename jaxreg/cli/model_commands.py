@@ -13,7 +13,10 @@ from jaxreg.cli.device import DeviceOption, use_device
 from jaxreg.cli.outputs import PLOT_FILES, require_writable
 
 TableFile = Annotated[
-    Path, Argument(help="Delimited text, Parquet, xlsx, LIBSVM or npy; - is standard input.")
+    Path,
+    Argument(
+        help="Delimited text, Parquet, xlsx, LIBSVM, npy or a Parquet folder; - is standard input."
+    ),
 ]
 
 
@@ -66,6 +69,8 @@ def fit(
         if model.holdout is not None and not 0 < model.holdout < 1:
             raise ValueError("--holdout must be a share between 0 and 1, such as 0.2.")
         use_device(device)
+        if out and model.checkpoint and out.resolve() == model.checkpoint.resolve():
+            raise ValueError("--out and --checkpoint must be different files.")
         if plots:
             plots.mkdir(parents=True, exist_ok=True)
         for path in out, model.checkpoint, *(plots and plots / name for name in PLOT_FILES):

@@ -24,7 +24,7 @@ def streamed_dataset(
     file: Path, reading: FileOptions, given: ColumnOptions, model: ModelOptions
 ) -> Dataset | None:
     """None if the table is better read into memory."""
-    required = model.stream or file.is_dir()
+    required = model.stream
     if not (required or (model.stream is None and _may_be_large(file))):
         return None
     from jaxreg.matrices.streamed import Streamed, stream  # imports JAX
@@ -44,7 +44,7 @@ def streamed_dataset(
     if obstacle or not (required or source.rows * len(names) >= _LEAST_CELLS):
         return None
     read = {name: source.column(places[name]) for name in (terms.target, terms.weights) if name}
-    frame = pl.DataFrame({name: _series(values) for name, values in read.items()})
+    frame = pl.DataFrame({name: pl.Series(values) for name, values in read.items()})
     table = Table(str(file), frame, np.arange(1, source.rows + 1), "row", has_names)
     dataset = typed_dataset(table.noting("the rows are streamed"), terms, [], _REMEDY)
     X = Streamed(source, [places[name] for name in terms.features], None, (*terms.features,))
@@ -53,7 +53,7 @@ def streamed_dataset(
 
 def _may_be_large(file: Path) -> bool:
     if not file.is_file() or file.stat().st_size < _LEAST_BYTES:
-        return False
+        return file.is_dir()
     with file.open("rb") as opened:
         return opened.read(8).startswith(_STARTS)
 
@@ -71,7 +71,3 @@ def _obstacle(
     if used := [name for name, value in options.items() if value]:
         return f"which rules out {listed(used)}"
     return f"so its features must be numbers; pass {listed(texts)} to --ignore" if texts else None
-
-
-def _series(values: np.ndarray) -> pl.Series:
-    return pl.Series(values.tolist() if values.dtype == object else values)

@@ -86,7 +86,7 @@ class Encoded(NamedTuple):
     y: np.ndarray
     per_row: dict[str, Any]
     intercept: bool
-    encoding: Encoding
+    encoding: Encoding | None
     #: A mask of the frame's rows. None if all were kept.
     kept: np.ndarray | None
     #: The levels that occur, if the target's type declares their order.

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxreg.matrices.partition import Partition, gathered
 from jaxreg.matrices.resident import rows_at
-from jaxreg.runtime.checks import real_array
+from jaxreg.runtime.checks import real_array, require_unnamed
 from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.precision import full_precision, is_traced, under_transformation
 from jaxreg.runtime.remote import Remote
@@ -88,6 +88,7 @@ def shard(array: Any, devices: Sequence[Any] | None = None) -> Sharded:
 
     After `jax.distributed.initialize`, every process calls this with its own rows.
     """
+    require_unnamed("shard", array)
     rows = real_array("array", array)
     if rows.ndim not in (1, 2):
         raise ValueError(f"array must have one or two dimensions, not the shape {rows.shape}.")

@@ -30,8 +30,8 @@ class Source(Protocol):
 
     def pilot_rows(self) -> np.ndarray: ...
 
-    def column(self, place: int) -> np.ndarray:
-        """All of one column, which may hold labels."""
+    def column(self, place: int) -> Any:
+        """All of one column, as an array or a series. It may hold labels, or have gaps."""
 
     def holds_numbers(self, place: int) -> bool: ...
 
@@ -81,7 +81,7 @@ class ParquetSource:
             files = sorted(pyarrow.dataset.dataset(path.absolute(), format="parquet").files)
         if not files:
             raise ValueError(f"{path} holds no Parquet files.")
-        self._footers, self._groups, sizes = {}, [], []
+        self._path, self._footers, self._groups, sizes = path, {}, [], []
         for file in files:
             with _reading(file):
                 footer = self._footers[file] = pyarrow.parquet.read_metadata(file)
@@ -126,12 +126,17 @@ class ParquetSource:
         rows = self._starts[groups, None] + np.arange(PILOT_ROWS // len(groups))
         return np.unique(np.minimum(rows, self.rows - 1))
 
-    def column(self, place: int) -> np.ndarray:
+    def column(self, place: int) -> Any:
+        import pyarrow
+
         parts = []
-        for file, group in self._groups:
+        for file in self._footers:
             with self._open(file) as opened:
-                parts.append(opened.read_row_group(group, [self.names[place]])[0].to_numpy())
-        return np.concatenate(parts)
+                parts.append(opened.read([self.names[place]]))
+        with _reading(self._path):
+            column = pyarrow.concat_tables(parts, promote_options="permissive")[0]
+        # Only to pandas does the order of unordered categories mean anything.
+        return column.to_pandas() if self._schemas[0].pandas_metadata else column
 
     def holds_numbers(self, place: int) -> bool:
         from pyarrow import types
@@ -170,7 +175,7 @@ class ParquetSource:
 def _reading(path: Path | str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, TypeError, ValueError) as error:
         raise ValueError(f"{path} cannot be read as Parquet: {str(error).strip()}") from None
 
 

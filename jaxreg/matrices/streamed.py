@@ -18,7 +18,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from jaxreg.matrices.base import DesignMatrix
 from jaxreg.matrices.blocked import BlockedMatrix, equal_blocks
 from jaxreg.matrices.sources import ArraySource, Source, open_source
-from jaxreg.runtime.checks import require_count
+from jaxreg.runtime.checks import require_count, require_unnamed
 from jaxreg.runtime.devices import on_cpu
 from jaxreg.runtime.precision import call_on_host
 from jaxreg.runtime.remote import Remote
@@ -128,6 +128,7 @@ def stream(
     """
     if block_rows is not None:
         require_count("block_rows", block_rows, least=1)
+    require_unnamed("stream", source)
     is_path = isinstance(source, str | os.PathLike)
     opened = open_source(Path(source)) if is_path else ArraySource(np.asarray(source))
     if not opened.rows or not opened.names:

@@ -17,6 +17,8 @@ _TOTAL = r"(?i)^(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?$"
 
 
 def read_table(path: Path, options: Options) -> Table:
+    if path.is_dir():
+        return _read_parquet(Source(str(path), path.absolute()), options)
     source = Source.of(path)
     head = source.head()
     readers = {b"PAR1\x15": _read_parquet, b"PK\x03\x04": read_xlsx, b"\x93NUMPY": _read_npy}
@@ -42,7 +44,8 @@ def _read_text(source: Source, options: Options) -> Table:
 
 def _read_parquet(source: Source, options: Options) -> Table:
     with source.read_as("Parquet"):
-        scan = pl.scan_parquet(source.content, glob=False, hive_partitioning=False)
+        scans = (pl.scan_parquet(p, glob=False, hive_partitioning=False) for p in source.parts())
+        scan = pl.concat(scans, how="diagonal_relaxed")
         rows = scan.select(pl.len()).collect().item()
         limits.require_shape(rows, len(scan.collect_schema()), source.name)
         frame = scan.collect()

@@ -6,7 +6,7 @@ import io
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import charset_normalizer
 from polars.exceptions import PanicException
@@ -43,6 +43,16 @@ class Source(NamedTuple):
     @property
     def size(self) -> int:
         return self.content.stat().st_size if isinstance(self.content, Path) else len(self.content)
+
+    def parts(self) -> list[Any]:
+        """A folder's Parquet files in order of name, or else the content."""
+        if not (isinstance(self.content, Path) and self.content.is_dir()):
+            return [self.content]
+        import pyarrow.dataset  # slow to import
+
+        if files := sorted(pyarrow.dataset.dataset(self.content, format="parquet").files):
+            return files
+        raise ValueError(f"{self.name} holds no Parquet files.")
 
     def open(self) -> BinaryIO:
         content = self.content

@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.frames.columns import Column
 from jaxreg.frames.design import Design
-from jaxreg.frames.encoding import Encoding, encode, is_frame
+from jaxreg.frames.encoding import Encoded, Encoding, encode, is_frame
+from jaxreg.frames.rows import complete_rows
 from jaxreg.losses.facts import Loss, RowLoss, as_loss
 from jaxreg.matrices.placing import located
 from jaxreg.matrices.sharded import Sharded, beside
@@ -46,28 +48,27 @@ class Inputs(NamedTuple):
             raise ValueError(f"missing must be 'error' or 'drop', not {missing!r}.")
         if y is None and formula is None:
             raise TypeError("y is needed: the targets, or for a data frame their column's name.")
-        declared, encoding, order = as_loss(loss), None, None
+        declared = as_loss(loss)
         per_row = {
             "weights": options.get("weights"),
             "offset": options.get("offset"),
             "clusters": groups,
         }
         per_row = {name: values for name, values in per_row.items() if values is not None}
-        X = located(X)
-        if isinstance(X, Streamed) and formula is None:
-            X, y, per_row, encoding = _split(X, y, per_row)
-        if is_frame(X):
-            intercept = options.get("intercept", True)
+        X, intercept = located(X), options.get("intercept", True)
+        if isinstance(X, Streamed) and formula is None and missing == "error":
+            encoded = _encoded(X, y, per_row, intercept)
+        elif is_frame(X):
             encoded = encode(
                 X, y, formula=formula, intercept=intercept, missing=missing, per_row=per_row
             )
-            X, y, per_row, options["intercept"], encoding, kept, order = encoded
+        elif missing == "drop":
+            raise TypeError("missing='drop' needs X to be a data frame.")
         elif formula is not None or isinstance(y, str):
             raise TypeError("A formula or a column's name needs X to be a data frame.")
         else:
-            order, kept = _declared_order(y), None
-            if missing == "drop":
-                raise TypeError("missing='drop' needs X to be a data frame.")
+            encoded = Encoded(X, y, per_row, intercept, None, None, _declared_order(y))
+        X, y, per_row, options["intercept"], encoding, kept, order = encoded
         y, per_row = beside(X, "y", y), {name: beside(X, name, a) for name, a in per_row.items()}
         groups = per_row.pop("clusters", None)
         y, classes = _numbered(declared, y, order, per_row.get("weights"), options.get("outputs"))
@@ -82,18 +83,19 @@ class Inputs(NamedTuple):
         return self._replace(problem=self.problem.varied(**changes))
 
 
-def _split(
-    X: Streamed, y: Any, per_row: dict[str, Any]
-) -> tuple[Streamed, Any, dict[str, Any], Encoding | None]:
+def _encoded(X: Streamed, y: Any, per_row: dict[str, Any], intercept: bool) -> Encoded:
     """Read the columns that are given by name or number; the others are the features."""
     given = {"y": y, **per_row}
     places = {name: X.place_of(a) for name, a in given.items() if isinstance(a, str | int)}
-    given |= {name: X.source.column(place) for name, place in places.items()}
+    read = {name: Column.of(X.source.column(place)) for name, place in places.items()}
+    complete_rows(len(X), {}, read, "fill it, or leave the row out of the file")
+    given |= {name: column.narrowed() for name, column in read.items()}
+    order = read["y"].declared and read["y"].levels() if "y" in read else _declared_order(y)
     if places:
         X = X[:, ~np.isin(X.places, list(places.values()))]
     names, target = X.column_names, y if isinstance(y, str) else None
     encoding = Encoding(names, None, target, Design.of_numbers(names)) if names else None
-    return X, given.pop("y"), given, encoding
+    return Encoded(X, given.pop("y"), given, intercept, encoding, None, order or None)
 
 
 def _declared_order(y: Any) -> tuple[Any, ...] | None:

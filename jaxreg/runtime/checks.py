@@ -36,6 +36,11 @@ def real_array(name: str, value: Any) -> Any:
     return array if array.dtype.isnative and array.itemsize <= 8 else array.astype(np.float64)
 
 
+def require_unnamed(function: str, array: Any) -> None:
+    if hasattr(array, "columns"):
+        raise TypeError(f"{function} would lose a data frame's column names; pass an array.")
+
+
 def require_finite(name: str, array: Any, columns: tuple[Any, ...] | None = None) -> None:
     if isinstance(array, Remote):
         if (row := array.first_non_finite_row()) is not None:

@@ -28,12 +28,18 @@ def is_traced(value: Any) -> bool:
 
 
 @contextmanager
-def full_precision() -> Iterator[None]:
-    """Enable float64 and rule out tf32. Under a transformation, keep the caller's width."""
-    width = jax.config.read("jax_enable_x64") if under_transformation() else True
+def full_precision(keep_mesh: bool = False) -> Iterator[None]:
+    """Enable float64 and rule out tf32. Under a transformation, keep the caller's width.
+
+    A mesh that the caller has set would clash with that of sharded rows, so it is put aside.
+    """
+    traced = under_transformation()
+    width = jax.config.read("jax_enable_x64") if traced else True
+    leaves_mesh = traced or keep_mesh or jax.sharding.get_abstract_mesh().empty
     # A CPU has no tf32, and asking it for a precision switches off its fast products.
     products = None if jax.default_backend() == "cpu" else "highest"
-    with jax.enable_x64(width), jax.default_matmul_precision(products):
+    mesh = nullcontext() if leaves_mesh else jax.set_mesh(None)
+    with mesh, jax.enable_x64(width), jax.default_matmul_precision(products):
         yield
 
 

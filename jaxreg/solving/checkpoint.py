@@ -124,8 +124,8 @@ class Checkpoint:
     def _require(self, same: Any) -> None:
         if not same:
             raise self._refusal(
-                "is the checkpoint of a different problem: the data, loss, penalty, start or "
-                "optimizer has changed"
+                "is the checkpoint of a different problem: the data, the loss or an option other "
+                "than tol and max_steps has changed"
             )
 
     def _refusal(self, cause: str) -> ValueError:

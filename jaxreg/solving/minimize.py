@@ -43,7 +43,7 @@ def minimize(
         checkpoint: a file that keeps the run's state. The same call again goes on from there.
     """
     request = Request(optimizer, tol, max_steps, stop, history)
-    with full_precision():
+    with full_precision(keep_mesh=not isinstance(f, Problem)):
         request = request.kept_in(checkpoint, f, x0, args, bounds)
         if isinstance(f, Problem) and isinstance(args, tuple) and not args:
             return solve_problem(f, request, x0, bounds)[0]

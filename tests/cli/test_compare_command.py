@@ -49,7 +49,7 @@ def test_a_file_with_two_labels(tmp_path):
     ("arguments", "cause"),
     [
         (["absent.csv"], "absent.csv: No such file"),
-        (["."], "directory"),
+        (["."], "cannot be read as Parquet"),
         (["--l2", "-1"], "l2 must"),
         (["--problem", "beal"], "Unknown problem"),
         (["--problem", "beale", "--x0", "1"], "--x0 must have 2"),

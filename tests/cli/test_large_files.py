@@ -21,7 +21,7 @@ def table(command):
     return frame, np.linalg.lstsq(frame[["a", "b"]].assign(one=1), frame["y"])[0]
 
 
-@pytest.mark.parametrize("source", ["parts --ignore note", "table.npy --stream"])
+@pytest.mark.parametrize("source", ["parts --ignore note --stream", "table.npy --stream"])
 def test_a_streamed_table_fits_and_its_model_predicts(command, table, source):
     (frame, expected), result = table, command(f"fit {source} --json --out model --checkpoint c")
     fit = json.loads(result.stdout)
@@ -47,8 +47,33 @@ def test_a_large_file_streams_unless_an_option_needs_it_in_memory(command, table
 
 
 def test_what_streaming_rules_out_is_named(command, table):
-    assert "pass note to --ignore" in command("fit parts --target y", status=1).stderr
-    assert "rules out --holdout" in command("fit parts --holdout 0.2", status=1).stderr
+    assert "pass note to --ignore" in command("fit parts --stream --target y", status=1).stderr
+    assert "rules out --holdout" in command("fit parts --stream --holdout 0.2", status=1).stderr
+
+
+def test_a_small_folder_is_one_table(command, table):
+    assert "Categories: note (2 levels)" in command("fit parts --target y --out model").stdout
+    assert len(command("predict model parts").stdout.splitlines()) == 1 + 60
+
+
+@pytest.mark.parametrize(
+    "options", ["--out parts/0.parquet", "--checkpoint parts/c", "--out c --checkpoint c"]
+)
+def test_no_output_can_damage_the_folder_or_another_output(command, table, options):
+    before = Path("parts/0.parquet").read_bytes()
+    command(f"fit parts --ignore note {options}", status=1)
+    assert Path("parts/0.parquet").read_bytes() == before
+    assert len([*Path("parts").iterdir(), *Path().glob("c")]) == 2
+
+
+@pytest.mark.parametrize("name", ["b", "y"])
+def test_a_gap_in_streamed_rows_is_named(command, table, name):
+    frame = table[0].assign(y=pd.Categorical(np.resize(["no", "yes"], 60)))
+    frame.loc[30, name] = None
+    frame.to_parquet("gap.parquet")
+    error = command("fit gap.parquet --stream", status=1).stderr
+    assert f"row 31, column '{name}'" in error
+    assert "from 0" not in error
 
 
 def test_the_device_is_chosen_and_named(command, table):

@@ -54,14 +54,16 @@ def test_arrays_that_the_user_sharded_stay_in_place(data, cpus):
     rows = NamedSharding(jax.make_mesh((4,), ("data",), devices=cpus[::-1]), PartitionSpec("data"))
     with jax.enable_x64(True):
         spread = jax.device_put((X, y), rows)
-    problem = jaxreg.Problem(logistic, *spread)
+    with jax.set_mesh(rows.mesh):
+        problem = jaxreg.Problem(logistic, *spread)
+        grad = problem.grad(np.zeros(4))
 
     def addresses(array):
         return {shard.data.unsafe_buffer_pointer() for shard in array.addressable_shards}
 
     assert addresses(problem.data.X.array) == addresses(spread[0])
     expected = np.append(X.T @ (0.5 - y), np.sum(0.5 - y))
-    assert_allclose(problem.grad(np.zeros(4)), expected, rtol=1e-12)
+    assert_allclose(grad, expected, rtol=1e-12)
 
 
 def test_classes_weights_and_offsets(data, cpus):

@@ -87,13 +87,29 @@ def test_names_carry_through(tmp_path):
     [
         ({"a": [1, None, 3]}, "X has NaN at row 1, column 'a'"),
         ({"a": ["1", "2", "3"]}, "Column 'a' does not hold numbers"),
-        ({"a": [1, 2, 3], "y": [1, 2, None]}, "y has NaN at row 2"),
+        ({"a": [1, 2, 3], "y": [1, 2, None]}, "y has a missing value at row 2"),
+        ({"a": [1, 2, 3], "y": pd.Categorical(["a", None, "b"])}, "y has a missing value at row 1"),
     ],
 )
 def test_a_bad_column_is_named(tmp_path, columns, message):
     pd.DataFrame({"y": [0, 1, 0]} | columns).to_parquet(tmp_path / "table.parquet")
     with pytest.raises(ValueError, match=message):
         jaxreg.fit(jaxreg.losses.squared, tmp_path, "y")
+
+
+def test_a_targets_declared_order_is_kept(data, tmp_path):
+    labels = pd.Categorical.from_codes(data[1].astype(int), ["z", "a"])
+    frame = pd.DataFrame(data[0], columns=[*"abc"]).assign(y=labels)
+    frame.to_parquet(tmp_path / "table.parquet", row_group_size=5000)
+    fit = jaxreg.fit(jaxreg.losses.logistic, jaxreg.stream(tmp_path, block_rows=3000), "y")
+    assert fit.classes.tolist() == ["z", "a"]
+    assert fit.coef[0] > 0
+
+
+@pytest.mark.parametrize("place", [jaxreg.stream, jaxreg.shard])
+def test_a_frames_names_are_not_dropped(place):
+    with pytest.raises(TypeError, match="column names"):
+        place(pd.DataFrame(NUMBERS))
 
 
 def test_what_cannot_stream_is_refused(tmp_path):
