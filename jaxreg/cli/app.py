@@ -139,6 +139,7 @@ def check(
 def run() -> None:
     """The command as a process of its own, which may so change what is global."""
     cache.keep_compiled_programs()
+    gc.set_threshold(1_000_000)  # importing and tracing make many objects, and free few
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="jaxreg")

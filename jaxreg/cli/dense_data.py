@@ -44,6 +44,7 @@ class DenseData(NamedTuple):
         if table.sparse is None:
             with in_command_terms(table.place):
                 encoded = encode(table.frame[dataset.terms.features], target.y)
+            assert encoded.encoding is not None
             X, names = encoded.X, np.array(encoded.encoding.names)
         else:
             X, names = table.sparse, np.array(table.sparse_names())
