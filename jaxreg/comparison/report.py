@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 
+import jaxreg
 from jaxreg.runtime.devices import describe_device
 from jaxreg.runtime.files import replacing
 from jaxreg.solving.result import History
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]
 
-_PACKAGES = ("jaxreg", "jax", "jaxlib", "numpy", "scipy", "optax")
+_PACKAGES = ("jax", "jaxlib", "numpy", "scipy", "optax")
 _SERIES = ("value", "grad_norm", "passes", "seconds")
 
 
@@ -106,6 +107,7 @@ def _setup() -> Record:
     return {
         "device": f"{describe_device()}, {platform.machine()}",
         "python": platform.python_version(),
+        "jaxreg": jaxreg.__version__,
         **{name: metadata.version(name) for name in _PACKAGES},
     }
 

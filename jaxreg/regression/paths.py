@@ -15,7 +15,7 @@ from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.batch import flat_result, solve_each, suits_batches
 from jaxreg.solving.least_squares import LeastSquares, suits_least_squares
 from jaxreg.solving.request import Request
-from jaxreg.solving.result import ConvergenceWarning, Outcomes
+from jaxreg.solving.result import ConvergenceWarning, Outcomes, Result, Status
 from jaxreg.solving.wide import is_wide
 
 if TYPE_CHECKING:
@@ -100,7 +100,8 @@ def follow(problem: Problem, penalties: Penalties, request: Request) -> Outcomes
     # A nonlinear model needs the last solution to stay near one minimum.
     if is_long and suits_batches(strongest) and not problem.model:
         return solve_each(problem, {"l2": penalties.l2}, request)
-    results, start = {}, None
+    results: dict[int, Result] = {}
+    solved: list[tuple[float, np.ndarray]] = []
     with full_precision():
         # With many columns, forming XᵀX pays only over a path of sparse solutions.
         narrow_enough = not is_wide(problem) or (penalties.l1.all() and is_long)
@@ -108,12 +109,27 @@ def follow(problem: Problem, penalties: Penalties, request: Request) -> Outcomes
         moments = LeastSquares(problem) if direct else None
         for index in penalties.strongest_first():
             l2, l1 = penalties.l2[index], penalties.l1[index]
-            if is_wide(problem) and l1 == 0:
-                start = None  # solving among the rows gains more than a start does
+            # Solving among the rows gains more than a start does.
+            start = (
+                None
+                if l1 == 0 and is_wide(problem)
+                else _foreseen(solved, l2, l1 == 0 and not problem.model)
+            )
             result = moments and moments.solve(l2, l1, start, refine=False)
-            results[index] = result or flat_result(problem.varied(l2=l2, l1=l1), request, start)
-            start = results[index].params if results[index].converged else None
+            result = result or flat_result(problem.varied(l2=l2, l1=l1), request, start)
+            if result.status == Status.NOT_FINITE and solved:  # the line left the loss's domain
+                result = flat_result(problem.varied(l2=l2, l1=l1), request, solved[-1][1])
+            results[index] = result
+            solved = [*solved[-1:], (l2, result.params)] if result.converged else []
     return Outcomes.of([results[index] for index in range(len(results))])
+
+
+def _foreseen(solved: list[tuple[float, np.ndarray]], l2: float, is_smooth: bool) -> Any:
+    """A start: the last solution or, on a smooth path, the line through the last two."""
+    if not is_smooth or len(solved) < 2 or not solved[0][0] > solved[1][0] >= l2:
+        return solved[-1][1] if solved else None
+    (before, earlier), (last, params) = solved
+    return params + min((last - l2) / (before - last), 1) * (params - earlier)
 
 
 def follow_each(
