@@ -5,6 +5,7 @@ python -m experiments.gpu [--small]
 
 import argparse
 import functools
+import sys
 import timeit
 
 import jax
@@ -87,7 +88,7 @@ def contest(X, y, l2, ours, solver: str) -> Contest:
 
 def one_fit(case: Input, seed: int) -> Contest:
     X, (y,) = generate(case, 1, seed)
-    print(gradient_rate(case, X, y), flush=True)
+    print(gradient_rate(case, X, y), file=sys.stderr)
     solver = "lbfgs" if case.kind == "independent" else "newton-cholesky"
     return contest(
         X, y, 1.0, lambda tol: jaxreg.fit(users_logistic, X, y, l2=1, tol=tol).params, solver
@@ -123,8 +124,8 @@ def gradient_rate(case: Input, X: jax.Array, y: jax.Array) -> str:
         for work in (lambda: problem.grad(np.full(problem.size, 0.01)), lambda: float(total(X)))
     )
     return (
-        f"<!-- {case}: a gradient takes {1e3 * gradient:.2f} ms, and a sum of X {1e3 * read:.2f} "
-        f"ms ({X.nbytes / read / 1e9:,.0f} GB/s) -->"
+        f"{case}: a gradient takes {1e3 * gradient:.2f} ms, and a sum of X {1e3 * read:.2f} "
+        f"ms ({X.nbytes / read / 1e9:,.0f} GB/s)."
     )
 
 
