@@ -13,9 +13,11 @@ import numpy as np
 
 from jaxreg.matrices.base import Block
 from jaxreg.matrices.partition import gathered
+from jaxreg.objectives.data import Data
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.rows import Rows
 from jaxreg.runtime.compiling import compiled
+from jaxreg.runtime.remote import Remote
 from jaxreg.solving.driver import Run
 from jaxreg.solving.result import Result, Status
 from jaxreg.solving.task import Task
@@ -36,7 +38,7 @@ def diagnose(task: Task, run: Run, result: Result) -> Result:
     if result.converged and 0 < result.steps < _SUSPICIOUS_STEPS:
         return result
     problem = task.problem
-    if problem.l2 > 0 and problem.row_loss.is_scalar and _targets_vary(task.smooth):
+    if problem.l2 > 0 and problem.row_loss.is_scalar and _targets_vary(problem.data, task.smooth):
         return result  # only the intercept is free to run away, and the rows pull it both ways
     found = (run.verdict.newton_step, run.verdict.flat) if run.verdict else ()
     message = _Inquiry(task, np.array([run.point.params, *found])).explanation()
@@ -151,8 +153,10 @@ def _extremes(rows: Rows, per_row: jax.Array) -> jax.Array:
     return jnp.stack([-least, most])
 
 
-def _targets_vary(objective: Any) -> bool:
-    return bool(np.ptp(np.asarray(_extremes(objective.rows, objective.rows.targets))))
+def _targets_vary(data: Data, objective: Any) -> bool:
+    if isinstance(data.y, Remote):
+        return bool(np.ptp(np.asarray(_extremes(objective.rows, objective.rows.targets))))
+    return bool(np.ptp(data.counted_targets() + 0.0))
 
 
 @compiled
