@@ -1,3 +1,4 @@
+import shutil
 import signal
 import subprocess
 import sys
@@ -71,6 +72,14 @@ def test_memory_and_history_go_on_under_a_larger_budget(tmp_path, steps_taken):
     assert resumed.converged
     assert sum(steps_taken) == whole.steps
     assert_array_equal(resumed.history.params, whole.history.params)
+
+
+def test_a_checkpoint_of_version_1_resumes(tmp_path, steps_taken):
+    path = shutil.copy(Path(__file__).with_name("version_1.checkpoint"), tmp_path)
+    options = {"optimizer": jaxreg.LBFGS(), "history": True, "checkpoint": path}
+    result = jaxreg.minimize(valley, [-1.2, 1.0], (100.0,), **options)
+    assert sum(steps_taken) == result.steps - 3
+    np.testing.assert_allclose(result.params, 1, rtol=1e-6)
 
 
 def squared_up_to_two(z, y):
