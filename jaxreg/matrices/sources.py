@@ -13,6 +13,8 @@ from jaxreg.runtime.remote import PILOT_ROWS, evenly_spread
 
 _PILOT_GROUPS = 32
 _BUFFER_BYTES = 2**16
+# Arrow spends as long on starting a batch as on decoding a few hundred rows.
+_LEAST_DECODED_ROWS = 4096
 
 
 class Source(Protocol):
@@ -52,7 +54,7 @@ class ArraySource:
         for first in range(start, self.rows, length):
             block = np.ascontiguousarray(self._array[first : first + length, chosen], self.dtype)
             # If that was no copy, a byte from each page makes the system read the file now.
-            block.ravel().view(np.uint8)[:: mmap.PAGESIZE].any()
+            block.ravel().view(np.uint8)[:: mmap.PAGESIZE].sum()
             yield block
 
     def take(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -98,12 +100,14 @@ class ParquetSource:
     def blocks(self, start: int, length: int, columns: np.ndarray) -> Iterator[np.ndarray]:
         groups = range(np.searchsorted(self._starts, start, side="right") - 1, len(self._groups))
         held: list[np.ndarray] = []
-        for first, part in itertools.chain(*(self._parts(g, length, columns) for g in groups)):
+        at_once = max(length, _LEAST_DECODED_ROWS)
+        for first, part in itertools.chain(*(self._parts(g, at_once, columns) for g in groups)):
             held.append(part[max(start - first, 0) :])
             if sum(map(len, held)) >= length:
-                block, rest = np.split(np.concatenate(held), [length])
+                rows = np.concatenate(held)
+                *whole, rest = np.split(rows, range(length, len(rows) + 1, length))
                 held = [rest]
-                yield block
+                yield from whole
         if any(map(len, held)):
             yield np.concatenate(held)
 
@@ -113,7 +117,7 @@ class ParquetSource:
         owners = np.searchsorted(self._starts, wanted, side="right") - 1
         for group in np.unique(owners):
             last = wanted[np.searchsorted(owners, group, side="right") - 1]
-            for first, part in self._parts(group, 4 * PILOT_ROWS, columns):
+            for first, part in self._parts(group, _LEAST_DECODED_ROWS, columns):
                 within = slice(*np.searchsorted(wanted, [first, first + len(part)]))
                 found[order[within]] = part[wanted[within] - first]
                 if last < first + len(part):
