@@ -24,8 +24,7 @@ def streamed_dataset(
     file: Path, reading: FileOptions, given: ColumnOptions, model: ModelOptions
 ) -> Dataset | None:
     """None if the table is better read into memory."""
-    required = model.stream
-    if not (required or (model.stream is None and _may_be_large(file))):
+    if not (model.stream or (model.stream is None and _may_be_large(file))):
         return None
     from jaxreg.matrices.streamed import Streamed, stream  # imports JAX
 
@@ -39,9 +38,9 @@ def streamed_dataset(
     places = {name: place for place, name in enumerate(names)}
     texts = [name for name in terms.features if not source.holds_numbers(places[name])]
     obstacle = _obstacle(reading, given, model, texts)
-    if obstacle and required:
+    if obstacle and model.stream:
         raise ValueError(f"{file} is streamed, {obstacle}.")
-    if obstacle or not (required or source.rows * len(names) >= _LEAST_CELLS):
+    if obstacle or not (model.stream or source.rows * len(names) >= _LEAST_CELLS):
         return None
     read = {name: source.column(places[name]) for name in (terms.target, terms.weights) if name}
     frame = pl.DataFrame({name: pl.Series(values) for name, values in read.items()})

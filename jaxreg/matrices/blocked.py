@@ -13,7 +13,7 @@ from jaxreg.matrices.base import Block, DesignMatrix
 from jaxreg.runtime.devices import block_entries
 
 # Fewer rows than this would make adding up the blocks' Gram matrices cost more than forming them.
-_LEAST_BLOCK_ROWS = 1024
+LEAST_BLOCK_ROWS = 1024
 
 
 class BlockedMatrix(DesignMatrix):
@@ -76,7 +76,7 @@ class BlockedMatrix(DesignMatrix):
 
 
 def rows_per_block(width: int, device: Any = None) -> int:
-    return max(block_entries(device) // max(width, 1), _LEAST_BLOCK_ROWS)
+    return max(block_entries(device) // max(width, 1), LEAST_BLOCK_ROWS)
 
 
 def equal_blocks(rows: int, most: int) -> tuple[int, int]:

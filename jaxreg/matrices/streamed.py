@@ -16,7 +16,7 @@ from jax import lax
 from jax.experimental.buffer_callback import buffer_callback
 
 from jaxreg.matrices.base import DesignMatrix
-from jaxreg.matrices.blocked import BlockedMatrix, equal_blocks
+from jaxreg.matrices.blocked import LEAST_BLOCK_ROWS, BlockedMatrix, equal_blocks
 from jaxreg.matrices.sources import ArraySource, Source, open_source
 from jaxreg.runtime.checks import require_count, require_unnamed
 from jaxreg.runtime.devices import on_cpu
@@ -24,7 +24,6 @@ from jaxreg.runtime.precision import call_on_host
 from jaxreg.runtime.remote import Remote
 
 _BLOCK_ENTRIES = {True: 2**20, False: 2**23}  # by whether the work is on a CPU
-_LEAST_BLOCK_ROWS = 1024
 
 # A compiled program is given a stream's number, so it serves any stream and keeps none alive.
 _streams: weakref.WeakValueDictionary[int, "Streamed"] = weakref.WeakValueDictionary()
@@ -39,7 +38,7 @@ class Streamed(Remote):
     ) -> None:
         self.source, self.places, self.column_names = source, np.array(places, int), names
         self.shape, self.dtype = (source.rows, len(places)), source.dtype
-        usual = max(_BLOCK_ENTRIES[on_cpu()] // max(len(places), 1), _LEAST_BLOCK_ROWS)
+        usual = max(_BLOCK_ENTRIES[on_cpu()] // max(len(places), 1), LEAST_BLOCK_ROWS)
         self.block_rows, self.number = block_rows or usual, next(_numbers)
         self._rows_read, self._lock = 0, threading.Lock()
         # Passes under way, by the block that each yields next. XLA may run several at once.
@@ -186,7 +185,7 @@ class _StreamedMatrix(BlockedMatrix):
 def streamed_matrix(X: Streamed, centre: Any, intercept: bool, row_work: int) -> DesignMatrix:
     """The matrix is good for as long as `X` is alive."""
     most = X.block_rows * X.shape[1] // max(X.shape[1], row_work)
-    blocks, length = equal_blocks(len(X) - 1, max(most, min(X.block_rows, _LEAST_BLOCK_ROWS)))
+    blocks, length = equal_blocks(len(X) - 1, max(most, min(X.block_rows, LEAST_BLOCK_ROWS)))
     first = X[np.arange(len(X) - blocks * length)]
     layout = jax.device_put(first), len(first), length, blocks
     return _StreamedMatrix(centre, intercept, *layout, np.int32(X.number), on_cpu())

@@ -18,7 +18,7 @@ def minimise_with_l1(
     matrix: np.ndarray, pull: np.ndarray, l1: Any, start: np.ndarray, l2: float = 0.0
 ) -> np.ndarray | None:
     """Minimise ½wᵀAw − pull·w + l1·|w| + ½·l2·‖w‖². None if rounding stops it."""
-    params, l1, scale = start.copy(), l1 + 0 * pull, np.sqrt(np.diagonal(matrix) + l2)
+    params, scale = start.copy(), np.sqrt(np.diagonal(matrix) + l2)
     for round in range(2 * len(pull) + 20):
         signs, active = np.sign(params), np.flatnonzero(params)
         slope = params[active] @ matrix[active] - pull  # right where a parameter is zero

@@ -2,10 +2,10 @@
 
 from jaxreg.solving.convergence import Verdict
 from jaxreg.solving.progress import Progress
-from jaxreg.solving.result import Status
+from jaxreg.solving.result import CONVERGED_MESSAGE, Status
 
 _ENDINGS = {
-    Status.CONVERGED: "Converged.",
+    Status.CONVERGED: CONVERGED_MESSAGE,
     Status.MAX_STEPS: "Not converged: the budget of steps is spent.",
     Status.STOPPED: "The stop rule ended the run short of convergence.",
     Status.STALLED: "Not converged: the parameters stopped changing.",

@@ -135,8 +135,8 @@ class _Inquiry:
         if self.problem.loss.classes != "ordered":
             return False
         rows = self.objective.rows
-        z, y = _predictions(self.objective, direction[0]), rows.targets
-        z, y = (gathered(column)[rows.weights_on_host() > 0] for column in (z, y))
+        z, counted = _predictions(self.objective, direction[0]), rows.weights_on_host() > 0
+        z, y = gathered(z)[counted], gathered(rows.targets)[counted]
         return bool(np.ptp(z) > 0 and np.all(np.diff(y[np.lexsort((y, z))] + 0.0) >= 0))
 
 
