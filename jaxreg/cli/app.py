@@ -18,7 +18,7 @@ from jaxreg.cli.arguments import (
 )
 from jaxreg.cli.console import errors_as_messages
 from jaxreg.cli.device import DeviceOption, use_device
-from jaxreg.cli.outputs import REPORT_TABLES, require_writable
+from jaxreg.cli.outputs import REPORT_FILES, require_writable, require_writable_folder
 
 app = typer.Typer(
     add_completion=False,
@@ -88,6 +88,7 @@ def compare(
             raise ValueError("--problem is a whole problem; it takes no FILE, --loss or penalty.")
         if x0 and problem in (None, "suite"):
             raise ValueError("--x0 goes with a single --problem.")
+        require_writable_folder(out, REPORT_FILES, *filter(None, [file]))
         use_device(device)
         from jaxreg.cli import choices, comparing
         from jaxreg.cli.datasets import read_dataset
@@ -104,8 +105,6 @@ def compare(
         elif problem:
             bench.on_case(choices.case(problem, split_numbers("--x0", x0) if x0 else None))
         elif file:
-            for name in REPORT_TABLES if out.is_dir() else ():
-                require_writable(out / name, file)
             bench.on_data(DenseData.of(read_dataset(file, reading, columns), loss), l2, l1)
         else:
             bench.on_data(DenseData.breast_cancer(loss), l2, l1)
@@ -125,6 +124,7 @@ def check(
 ) -> None:
     """Check your derivatives, or else JAX's. The exit status is 0 only if they pass."""
     with errors_as_messages():
+        require_writable(plot)
         from jaxreg.cli import checking, choices
 
         point = split_numbers("--x", x) if x and not choices.names_a_file(x) else x

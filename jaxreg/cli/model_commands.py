@@ -10,7 +10,7 @@ from typer import Argument, Option
 from jaxreg.cli.arguments import ColumnOptions, FileOptions, with_option_groups
 from jaxreg.cli.console import errors_as_messages
 from jaxreg.cli.device import DeviceOption, use_device
-from jaxreg.cli.outputs import PLOT_FILES, require_writable
+from jaxreg.cli.outputs import PLOT_FILES, require_writable, require_writable_folder
 
 TableFile = Annotated[
     Path,
@@ -71,9 +71,10 @@ def fit(
         use_device(device)
         if out and model.checkpoint and out.resolve() == model.checkpoint.resolve():
             raise ValueError("--out and --checkpoint must be different files.")
-        if plots:
+        require_writable_folder(plots, PLOT_FILES, file)
+        if plots:  # now, as the other outputs may be inside it
             plots.mkdir(parents=True, exist_ok=True)
-        for path in out, model.checkpoint, *(plots and plots / name for name in PLOT_FILES):
+        for path in out, model.checkpoint:
             require_writable(path, file)
         from jaxreg.cli.datasets import read_dataset
         from jaxreg.cli.streaming import streamed_dataset

@@ -6,10 +6,15 @@ from typer.testing import CliRunner
 from jaxreg.cli.app import app
 
 
-@pytest.fixture
-def command(tmp_path, monkeypatch):
-    """Runs `jaxreg` in an empty folder, and checks the exit status."""
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    """The command reads and writes in the working folder, so each test has one of its own."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def command():
+    """Runs `jaxreg`, and checks the exit status."""
 
     def run(line, stdin=None, status=0):
         result = CliRunner().invoke(app, line, stdin, catch_exceptions=False)

@@ -18,8 +18,7 @@ def hessian(x): return np.eye(2)
 
 
 @pytest.fixture
-def check(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def check(tmp_path):
     (tmp_path / "mine.py").write_text(CODE)
     return lambda line: CliRunner().invoke(app, ["check", *line.split()], catch_exceptions=False)
 

@@ -49,7 +49,10 @@ def test_a_file_with_two_labels(tmp_path):
     ("arguments", "cause"),
     [
         (["absent.csv"], "absent.csv: No such file"),
-        (["."], "cannot be read as Parquet"),
+        (["notes"], "cannot be read as Parquet"),
+        (["notes", "--out", "notes"], "inside the input folder"),
+        (["notes", "--out", "notes/new/deeper"], "inside the input folder"),
+        (["--out", "notes/first.txt/report"], "first.txt is not a folder"),
         (["--l2", "-1"], "l2 must"),
         (["--problem", "beal"], "Unknown problem"),
         (["--problem", "beale", "--x0", "1"], "--x0 must have 2"),
@@ -57,8 +60,11 @@ def test_a_file_with_two_labels(tmp_path):
         (["--problem", "wood", "--optimizer", "magic"], "Unknown optimizer"),
     ],
 )
-def test_mistakes_get_a_message_and_no_traceback(arguments, cause):
+def test_mistakes_get_a_message_and_no_traceback(arguments, cause, tmp_path):
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/first.txt").write_text("no table")
     result = run("compare", *arguments)
+    assert [path.name for path in (tmp_path / "notes").iterdir()] == ["first.txt"]
     assert result.exit_code == 1
     assert cause in result.stderr
 

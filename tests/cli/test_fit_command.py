@@ -132,7 +132,11 @@ def test_control_codes_are_spelled_out(command):
     ("options", "stdin", "cause"),
     [
         ("homes.csv --out ./homes.csv", None, "also an input"),
-        ("homes.csv --out absent/model", None, "not a folder"),
+        (
+            "homes.csv --out absent/model",
+            None,
+            "absent/model cannot be written: absent is not a folder",
+        ),
         ("homes.csv --target cost", None, "no column 'cost' (--target); it has id, area"),
         ("homes.csv --target id", None, "column 'id' has identifiers"),
         ("homes.csv --formula 'price ~ id'", None, "column 'id' has identifiers"),

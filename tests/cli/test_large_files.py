@@ -57,7 +57,14 @@ def test_a_small_folder_is_one_table(command, table):
 
 
 @pytest.mark.parametrize(
-    "options", ["--out parts/0.parquet", "--checkpoint parts/c", "--out c --checkpoint c"]
+    "options",
+    [
+        "--out parts/0.parquet",
+        "--checkpoint parts/c",
+        "--out c --checkpoint c",
+        "--plots parts/new",
+        "--plots parts",
+    ],
 )
 def test_no_output_can_damage_the_folder_or_another_output(command, table, options):
     before = Path("parts/0.parquet").read_bytes()
