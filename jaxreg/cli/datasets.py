@@ -94,8 +94,10 @@ def read_dataset(
 
 def typed_dataset(table: Table, terms: Terms, declared: list[str], remedy: str | None) -> Dataset:
     """`declared` are categories. With a `remedy`, a missing value is an error that suggests it."""
+    # C() says that a column is a category. Numbers stay numbers, by which it may name a level.
+    labelled = {*declared, *(n for n in terms.grouping if not columns.are_numbers(table, n))}
     kinds = {
-        name: Kind.CATEGORIES if name in declared else columns.kind_of(table, name)
+        name: Kind.CATEGORIES if name in labelled else columns.kind_of(table, name)
         for name in terms.columns(table)
     }
     left_out = {name: kind for name, kind in kinds.items() if not kind.is_usable}

@@ -38,7 +38,8 @@ def run(
         fit = load(model, loss=choices.loss(loss) if loss else None)
     expected = Expected.by(fit)
     names = expected.names if expected.has_names else ()
-    table = read_file(file, reading, expected=names, as_text=[*expected.levels, *split_names(keep)])
+    kept = split_names(keep)
+    table = read_file(file, reading, expected=names, as_text=[*expected.levels, *kept], copied=kept)
     copied = [table.frame[name] for name in table.find_all(keep, "--keep")]
     table = expected.matched(table)
     complete = table.complete_rows(None if allow_missing else "--allow-missing")

@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,10 +12,12 @@ from jaxreg.cli.datasets import Dataset, typed_dataset
 from jaxreg.cli.model_commands import ModelOptions
 from jaxreg.cli.terms import Terms
 from jaxreg.reading import limits
-from jaxreg.reading.naming import tidy
-from jaxreg.reading.table import Table, default_name, listed
+from jaxreg.reading.formats import series, with_parquet_notes
+from jaxreg.reading.naming import UNNAMED, named, numbers_the_rows
+from jaxreg.reading.options import Options
+from jaxreg.reading.signatures import Format, format_of
+from jaxreg.reading.table import Table, listed
 
-_STARTS = b"PAR1\x15", b"\x93NUMPY"
 _LEAST_BYTES = 2**26
 _LEAST_CELLS = 2**27
 _REMEDY = "--drop-missing with --no-stream"
@@ -30,31 +33,46 @@ def streamed_dataset(
 
     source = stream(file).source
     limits.require_within(limits.MAX_COLUMNS, len(source.names), "columns", str(file))
-    has_names = isinstance(source.names[0], str)
-    names = [tidy(name) if has_names else default_name(name + 1) for name in source.names]
-    header = Table(str(file), pl.DataFrame(np.zeros((1, len(names))), names), np.ones(1), "row")
+    header, places = _header(file, source)
     ignored = header.find_all(given.ignore, "--ignore")
     terms = Terms.of(header, given.target, None, model.weights, ignored)
-    places = {name: place for place, name in enumerate(names)}
     texts = [name for name in terms.features if not source.holds_numbers(places[name])]
     obstacle = _obstacle(reading, given, model, texts)
     if obstacle and model.stream:
         raise ValueError(f"{file} is streamed, {obstacle}.")
-    if obstacle or not (model.stream or source.rows * len(names) >= _LEAST_CELLS):
+    if obstacle or not (model.stream or source.rows * len(places) >= _LEAST_CELLS):
         return None
-    read = {name: source.column(places[name]) for name in (terms.target, terms.weights) if name}
-    frame = pl.DataFrame({name: pl.Series(values) for name, values in read.items()})
-    table = Table(str(file), frame, np.arange(1, source.rows + 1), "row", has_names)
+    read = {name: _column(source, places[name]) for name in (terms.target, terms.weights) if name}
+    table = dataclasses.replace(header, frame=pl.DataFrame(read), lines=np.arange(source.rows) + 1)
     dataset = typed_dataset(table.noting("the rows are streamed"), terms, [], _REMEDY)
     X = Streamed(source, [places[name] for name in terms.features], None, (*terms.features,))
     return dataclasses.replace(dataset, streamed=X)
 
 
+def _header(file: Path, source: Any) -> tuple[Table, dict[str, int]]:
+    """One made-up row under the names that the table would have in memory, and their places."""
+    places = [
+        place
+        for place, name in enumerate(source.names)
+        if not (name in UNNAMED and numbers_the_rows(_column(source, place)))
+    ]
+    table = Table(str(file), pl.DataFrame(np.full((1, len(places)), 0.5)), np.ones(1), "row")
+    if parquet := getattr(source, "parquet", None):
+        table = with_parquet_notes(table, parquet)
+    table = named(table, parquet and [source.names[place] for place in places], Options())
+    return table, dict(zip(table.names, places, strict=True))
+
+
+def _column(source: Any, place: int) -> pl.Series:
+    if parquet := getattr(source, "parquet", None):
+        return series(parquet.read([source.names[place]])[0])
+    return series(source.column(place))
+
+
 def _may_be_large(file: Path) -> bool:
     if not file.is_file() or file.stat().st_size < _LEAST_BYTES:
         return file.is_dir()
-    with file.open("rb") as opened:
-        return opened.read(8).startswith(_STARTS)
+    return format_of(file) in (Format.PARQUET, Format.NPY)
 
 
 def _obstacle(

@@ -41,7 +41,8 @@ class Terms(NamedTuple):
         if left.strip() and target:
             raise ValueError("The target is given twice: by --target, and in --formula.")
         if not left.strip():
-            target = table.find(target, "--target") if target else (free or table.names)[-1]
+            stored = [name for name in free if name not in table.key_names]
+            target = table.find(target, "--target") if target else (stored or table.names)[-1]
             free = [name for name in free if name != target]
         if weights and weights in (target, left.strip()):
             raise ValueError("--weights must name a column other than the target.")

@@ -1,18 +1,20 @@
 """Where streamed rows come from: an array, which may map a file, or Parquet files."""
 
-import contextlib
 import itertools
 import mmap
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from jaxreg.reading.damage import read_as
+from jaxreg.reading.signatures import Format, format_of
+from jaxreg.runtime.checks import real_array
 from jaxreg.runtime.remote import PILOT_ROWS, evenly_spread
 
 _PILOT_GROUPS = 32
-_BUFFER_BYTES = 2**16
 # Arrow spends as long on starting a batch as on decoding a few hundred rows.
 _LEAST_DECODED_ROWS = 4096
 
@@ -39,12 +41,13 @@ class Source(Protocol):
 
 
 class ArraySource:
-    def __init__(self, array: np.ndarray) -> None:
+    def __init__(self, array: Any) -> None:
+        array = np.asarray(array)
         if array.ndim != 2 or array.dtype.kind not in "biuf":
             raise ValueError(
                 f"Only a table of numbers can stream, not {array.dtype} in the shape {array.shape}."
             )
-        self._array, self.rows = np.asarray(array), len(array)
+        self._array, self.rows = array, len(array)
         self.names = tuple(range(array.shape[1]))
         self.dtype = np.dtype(np.float32 if array.dtype.char == "f" else np.float64)
 
@@ -71,34 +74,19 @@ class ArraySource:
 
 
 class ParquetSource:
-    """A file, or a folder's files in order of name. Each row group is read from its start."""
+    """Each row group is read from its start."""
 
     dtype = np.dtype(np.float64)
 
     def __init__(self, path: Path) -> None:
-        import pyarrow.dataset  # slow to import
-        import pyarrow.parquet
+        from jaxreg.reading.parquet import Parquet  # slow to import
 
-        with _reading(path):
-            files = sorted(pyarrow.dataset.dataset(path.absolute(), format="parquet").files)
-        if not files:
-            raise ValueError(f"{path} holds no Parquet files.")
-        self._path, self._footers, self._groups, sizes = path, {}, [], []
-        for file in files:
-            with _reading(file):
-                footer = self._footers[file] = pyarrow.parquet.read_metadata(file)
-            self._groups += [(file, index) for index in range(footer.num_row_groups)]
-            sizes += [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
-        self._schemas = [footer.schema.to_arrow_schema() for footer in self._footers.values()]
-        for file, schema in zip(files, self._schemas, strict=True):
-            if differing := set(schema.names) ^ set(self._schemas[0].names):
-                raise ValueError(f"Only one of {files[0]} and {file} has {min(differing)!r}.")
-        index = (self._schemas[0].pandas_metadata or {}).get("index_columns", ())
-        self.names = tuple(name for name in self._schemas[0].names if name not in index)
-        self._starts, self.rows = np.cumsum([0, *sizes]), sum(sizes)
+        self.parquet = Parquet(str(path), path.absolute())
+        self.names, self._groups = tuple(self.parquet.types), len(self.parquet.sizes)
+        self._starts, self.rows = np.cumsum([0, *self.parquet.sizes]), sum(self.parquet.sizes)
 
     def blocks(self, start: int, length: int, columns: np.ndarray) -> Iterator[np.ndarray]:
-        groups = range(np.searchsorted(self._starts, start, side="right") - 1, len(self._groups))
+        groups = range(np.searchsorted(self._starts, start, side="right") - 1, self._groups)
         held: list[np.ndarray] = []
         at_once = max(length, _LEAST_DECODED_ROWS)
         for first, part in itertools.chain(*(self._parts(g, at_once, columns) for g in groups)):
@@ -126,28 +114,20 @@ class ParquetSource:
 
     def pilot_rows(self) -> np.ndarray:
         """The first rows of a few groups."""
-        groups = np.unique(np.linspace(0, len(self._groups) - 1, _PILOT_GROUPS).astype(int))
+        groups = np.unique(np.linspace(0, self._groups - 1, _PILOT_GROUPS).astype(int))
         rows = self._starts[groups, None] + np.arange(PILOT_ROWS // len(groups))
         return np.unique(np.minimum(rows, self.rows - 1))
 
     def column(self, place: int) -> Any:
-        import pyarrow
-
-        parts = []
-        for file in self._footers:
-            with self._open(file) as opened:
-                parts.append(opened.read([self.names[place]]))
-        with _reading(self._path):
-            column = pyarrow.concat_tables(parts, promote_options="permissive")[0]
+        column = self.parquet.read([self.names[place]])[0]
         # Only to pandas does the order of unordered categories mean anything.
-        return column.to_pandas() if self._schemas[0].pandas_metadata else column
+        return column.to_pandas() if self.parquet.is_from_pandas else column
 
     def holds_numbers(self, place: int) -> bool:
         from pyarrow import types
 
         tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal
-        found = (schema.field(self.names[place]).type for schema in self._schemas)
-        return all(any(test(kind) for test in tests) for kind in found)
+        return any(test(self.parquet.types[self.names[place]]) for test in tests)
 
     def _parts(
         self, group: int, length: int, columns: np.ndarray
@@ -155,38 +135,21 @@ class ParquetSource:
         """A group in parts of at most `length` rows, each with the number of its first."""
         import pyarrow
 
-        (file, index), first = self._groups[group], self._starts[group]
-        names = [self.names[place] for place in columns]
+        first, names = self._starts[group], [self.names[place] for place in columns]
         floats = pyarrow.schema([(name, pyarrow.float64()) for name in names])
-        with self._open(file) as opened:
-            for batch in opened.iter_batches(length, [index], names):
-                if names:
-                    part = batch.cast(floats, safe=False).to_tensor(null_to_nan=True).to_numpy()
-                yield first, part if names else np.empty((len(batch), 0))
-                first += len(batch)
-
-    @contextlib.contextmanager
-    def _open(self, file: str) -> Iterator[Any]:
-        from pyarrow.parquet import ParquetFile
-
-        # Without a buffer, a whole row group would be read at once.
-        options = {"metadata": self._footers[file], "buffer_size": _BUFFER_BYTES}
-        with _reading(file), ParquetFile(file, pre_buffer=False, **options) as opened:
-            yield opened
+        for batch in self.parquet.batches(group, length, names):
+            if names:
+                part = batch.cast(floats, safe=False).to_tensor(null_to_nan=True).to_numpy()
+            yield first, part if names else np.empty((len(batch), 0))
+            first += len(batch)
 
 
-@contextlib.contextmanager
-def _reading(path: Path | str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} cannot be read as Parquet: {str(error).strip()}") from None
-
-
-def open_source(path: Path) -> Source:
-    """An npy file is told by its content; anything else is taken for Parquet."""
-    if not path.is_dir():
-        with path.open("rb") as file:
-            if file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX:
-                return ArraySource(np.load(path, mmap_mode="r", allow_pickle=False))
-    return ParquetSource(path)
+def open_source(source: Any) -> Source:
+    """An array or a path. A file that is not npy is taken for Parquet."""
+    if not isinstance(source, str | os.PathLike):
+        # Unless there is a mask to refuse, checking could copy a huge array.
+        return ArraySource(real_array("X", source) if np.ma.is_masked(source) else source)
+    if format_of(Path(source)) is not Format.NPY:
+        return ParquetSource(Path(source))
+    with read_as("a table of numbers", os.fspath(source)):
+        return ArraySource(np.load(source, mmap_mode="r", allow_pickle=False))

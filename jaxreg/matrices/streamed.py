@@ -2,12 +2,10 @@
 
 import collections
 import itertools
-import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -17,7 +15,7 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from jaxreg.matrices.base import DesignMatrix
 from jaxreg.matrices.blocked import LEAST_BLOCK_ROWS, BlockedMatrix, equal_blocks
-from jaxreg.matrices.sources import ArraySource, Source, open_source
+from jaxreg.matrices.sources import Source, open_source
 from jaxreg.runtime.checks import require_count, require_unnamed
 from jaxreg.runtime.devices import on_cpu
 from jaxreg.runtime.precision import call_on_host
@@ -128,8 +126,7 @@ def stream(
     if block_rows is not None:
         require_count("block_rows", block_rows, least=1)
     require_unnamed("stream", source)
-    is_path = isinstance(source, str | os.PathLike)
-    opened = open_source(Path(source)) if is_path else ArraySource(np.asarray(source))
+    opened = open_source(source)
     if not opened.rows or not opened.names:
         raise ValueError("X is empty: it has no rows or no columns.")
     names = opened.names if isinstance(opened.names[0], str) else None

@@ -1,4 +1,5 @@
-"""Reading the tables that people save, for the command. Nothing here imports JAX.
+"""Reading the tables that people save, for the command and for streams.
 
 `formats.read_table` finds the table in a file, and `columns` says what its cells mean.
+Nothing here imports JAX.
 """

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable
 
+#: Such as #DIV/0! and #NAME?, in any language, and the hashes of a column that was too narrow.
+_SPREADSHEET_ERROR = r"#[¡¿]?[^\W\d][\w/]{1,14}[!?]|#n/[ad]|#nv|#getting_data|err:[0-9]{3}|###+"
 #: In a column of labels these too mean that the value is missing.
-MISSING = frozenset(["", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan"])
-MISSING |= {"null", r"\n"}
+MISSING = rf"(?i:|\?|--?|–|—|\.|na|n/a|n\.a\.|<na>|nan|null|\\n|{_SPREADSHEET_ERROR})"
 #: But these are fair labels, as in none, mild and severe.
-MISSING_NUMBER = MISSING | {"none", "missing"}
+MISSING_NUMBER = f"{MISSING}|(?i:none|missing)"
 
 #: What may stand between groups of three digits, besides the other decimal mark.
 GROUPING = " '’\u00a0\u202f"
@@ -27,27 +28,44 @@ def number_pattern(decimal: str) -> str:
 
 NUMBER = f"(?:{number_pattern('.')}|{number_pattern(',')})"
 _SIGNS = "[$€£¥₹%]"
-#: A number, or what was surely meant as one: $5, (5), 5%, <5, 5.2 kg.
-QUANTITY = (
-    rf"[-(<>]?(?:{_SIGNS}\s?)?{NUMBER}\s?{_SIGNS}?\)?"
-    r"|-?[0-9]+[.,][0-9][0-9.,]*\s?[a-zA-Z°µ/²³]{1,5}|(?i:[+-]?inf(?:inity)?)"
+_AMOUNT = rf"(?:{_SIGNS}\s?)?{NUMBER}\s?{_SIGNS}?"
+_QUANTITY = (
+    rf"[-(]?{_AMOUNT}\)?|-?[0-9]+[.,][0-9][0-9.,]*\s?[a-zA-Z°µ/²³]{{1,5}}|(?i:[+-]?inf(?:inity)?)"
 )
+_BOUND = rf"(?:[<>]=?|[≤≥])\s?{_AMOUNT}"
+#: A number, or what was surely meant as one: $5, (5), 5%, <5, 5.2 kg.
+QUANTITY = f"{_QUANTITY}|{_BOUND}"
+_RANGE = rf"{_AMOUNT}k?\s?(?:(?:[-–—]|to)\s?<?{_AMOUNT}|\+|(?:or|and) [a-z]+)"
+_WORDED = rf"(?:under|over|below|above|up to|(?:less|more) than) {_AMOUNT}"
+#: A label for a range of numbers: <25, 25-29, 30 to 35, 65+, under 5, 10 or more.
+BAND = rf"(?i:(?:{_BOUND}|{_RANGE}|{_WORDED})(?:\s?[a-z]{{1,9}})?)"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"[0-9]{1,2}:[0-9]{2}.{0,20}"
+_DURATION = (
+    r"-?[0-9]{1,9}:[0-5][0-9](?::[0-5][0-9](?:[.,][0-9]{1,9})?)?"
+    rf"|-?[0-9]{{1,9}}(?: days?,? \+?|\.){_TIME}"
+    r"|-?p(?:[0-9]{1,9}d)?t(?:[0-9.]{1,12}[hms]){1,3}"
+)
+_DAY = "|".join(rf"[0-9]{{1,4}}{mark}[0-9]{{1,2}}{mark}[0-9]{{1,4}}" for mark in ("-", "/", r"\."))
+#: A date, a time or a duration.
 DATE = (
-    r"(?i:(?:[a-z]{3,9},? )?(?:[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}|[12][0-9]{3}[-/][01][0-9]"
+    rf"(?i:(?:[a-z]{{3,9}},? )?(?:{_DAY}|[12][0-9]{{3}}[-/][01][0-9]"
     rf"|[0-9]{{1,2}}(?:st|nd|rd|th|\.)?[- ]{_MONTH}(?:,?[- ][0-9]{{2,4}})?"
-    rf"|{_MONTH}[- ](?:[0-9]{{1,2}}(?:st|nd|rd|th)?,? )?[0-9]{{2,4}})(?:,?[ T]{_TIME})?|{_TIME})"
+    rf"|{_MONTH}[- ](?:[0-9]{{1,2}}(?:st|nd|rd|th)?,? )?[0-9]{{2,4}})(?:,?[ T]{_TIME})?"
+    rf"|{_TIME}|{_DURATION})"
 )
 
+is_missing = re.compile(MISSING).fullmatch
+_is_missing_number = re.compile(MISSING_NUMBER).fullmatch
 is_number = re.compile(NUMBER).fullmatch
-is_value = re.compile(f"{QUANTITY}|{DATE}").fullmatch
+# A bound such as <25 is left out, as it may be a label.
+is_value = re.compile(f"{_QUANTITY}|{DATE}").fullmatch
 is_either_way = re.compile(EITHER_WAY).fullmatch
 is_number_with = {mark: re.compile(number_pattern(mark)).fullmatch for mark in ".,"}
 
 
 def is_word(cell: str) -> bool:
-    return not is_value(cell) and cell.lower() not in MISSING_NUMBER
+    return not is_value(cell) and not _is_missing_number(cell)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

@@ -42,11 +42,23 @@ def kind_of(table: Table, name: str) -> Kind:
         return Kind.EMPTY
     if _mostly(texts, cells.DATE):
         return Kind.DATES
-    if _mostly(_without(texts, cells.MISSING_NUMBER).drop_nulls(), cells.QUANTITY):
+    values = _without(texts, cells.MISSING_NUMBER).drop_nulls()
+    if _mostly(values, cells.QUANTITY) and not _are_bands(values):
         return Kind.NUMBERS
     levels = texts.n_unique()
     is_unique = levels == len(column) > 3 or levels > max(_FEW_LEVELS, len(column) / 2)
     return Kind.IDENTIFIERS if is_unique else Kind.CATEGORIES
+
+
+def are_numbers(table: Table, name: str) -> bool:
+    """Whether every cell is a number, or missing."""
+    if kind_of(table, name) is not Kind.NUMBERS:
+        return False
+    column = table.frame[name]
+    if column.dtype.is_numeric() or _are_plain_numbers(column):
+        return True
+    texts = _without(_texts(column), cells.MISSING_NUMBER).drop_nulls()
+    return _matches(texts, cells.NUMBER).all()
 
 
 def numbers(table: Table, name: str, advice: str = "") -> pl.Series:
@@ -74,8 +86,14 @@ def numbers(table: Table, name: str, advice: str = "") -> pl.Series:
 
 
 def labels(table: Table, name: str, as_typed: bool = False) -> pl.Series:
-    """An Enum. Unless `as_typed`, spellings that differ only in case take the commonest."""
+    """An Enum. Unless `as_typed`, spellings that differ only in case take the commonest.
+
+    A category that came with an order keeps that and its labels. Any other is sorted.
+    """
     column = table.frame[name]
+    if isinstance(column.dtype, pl.Enum):
+        declared = _texts(column.dtype.categories).drop_nulls().unique(maintain_order=True)
+        return _texts(column).cast(pl.Enum(declared))
     texts = _texts(column)
     if not as_typed or kind_of(table, name) is Kind.NUMBERS:
         texts = _without(texts, cells.MISSING)
@@ -97,7 +115,7 @@ def known_labels(table: Table, name: str, levels: Sequence[str]) -> pl.Series:
     meanings: dict[str, str | None] = {}
     for text in texts.drop_nulls().unique(maintain_order=True):
         meanings[text] = text if text in exact else by_case.get(text.casefold())
-        if meanings[text] is None and text.lower() not in cells.MISSING:
+        if meanings[text] is None and not cells.is_missing(text):
             fault = f"the model has not seen {text[:40]!r}; it knows {listed(levels)}"
             raise table.error_at((texts == text).arg_true()[0], name, fault)
     return texts.replace(meanings)
@@ -116,8 +134,15 @@ def _are_plain_numbers(column: pl.Series) -> bool:
     return is_text and column.cast(pl.Float64, strict=False).null_count() == column.null_count()
 
 
-def _without(texts: pl.Series, spellings: frozenset[str]) -> pl.Series:
-    return texts.set(texts.str.to_lowercase().is_in(list(spellings)).fill_null(False), None)
+def _without(texts: pl.Series, pattern: str) -> pl.Series:
+    return texts.set(_matches(texts, pattern), None)
+
+
+def _are_bands(texts: pl.Series) -> bool:
+    """Such as <25, 25-29 and >35; but not a few limits of detection among measurements."""
+    levels = texts.unique()
+    bands = int(_matches(levels, cells.BAND).sum())
+    return bands >= max(2, len(levels) / 2)
 
 
 def _matches(texts: pl.Series, pattern: str) -> pl.Series:

@@ -18,7 +18,7 @@ from jaxreg.reading.separators import find_separator, split
 from jaxreg.reading.sources import CHUNK_BYTES, Source
 from jaxreg.reading.table import Table
 
-_is_plain_number = re.compile(r"([+-]?[0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?)?").fullmatch
+_is_plain_number = re.compile(r"([+-]?([0-9]*\.)?[0-9]+([eE][+-]?[0-9]+)?)?").fullmatch
 
 
 class Dialect(NamedTuple):

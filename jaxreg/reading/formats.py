@@ -1,29 +1,32 @@
 """`read_table`: any supported file, told apart by its content and not its name."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from jaxreg.reading import delimited, libsvm, limits
+from jaxreg.reading.damage import read_as
 from jaxreg.reading.naming import named
 from jaxreg.reading.options import Options
+from jaxreg.reading.signatures import Format, format_of
 from jaxreg.reading.sources import CHUNK_BYTES, Source
-from jaxreg.reading.table import Table
+from jaxreg.reading.table import Table, listed
 from jaxreg.reading.workbooks import read_xlsx
+
+if TYPE_CHECKING:
+    from jaxreg.reading.parquet import Parquet
 
 _TOTAL = r"(?i)^(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?$"
 
 
 def read_table(path: Path, options: Options) -> Table:
-    if path.is_dir():
-        return _read_parquet(Source(str(path), path.absolute()), options)
     source = Source.of(path)
-    head = source.head()
-    readers = {b"PAR1\x15": _read_parquet, b"PK\x03\x04": read_xlsx, b"\x93NUMPY": _read_npy}
-    read = next((readers[start] for start in readers if head.startswith(start)), _read_text)
-    table = read(source, options)
+    readers = {Format.PARQUET: _read_parquet, Format.XLSX: read_xlsx, Format.NPY: _read_npy}
+    table = readers.get(format_of(source.content), _read_text)(source, options)
     _require_no_totals(table)
     return table
 
@@ -43,17 +46,36 @@ def _read_text(source: Source, options: Options) -> Table:
 
 
 def _read_parquet(source: Source, options: Options) -> Table:
-    with source.read_as("Parquet"):
-        scans = (pl.scan_parquet(p, glob=False, hive_partitioning=False) for p in source.parts())
-        scan = pl.concat(scans, how="diagonal_relaxed")
-        rows = scan.select(pl.len()).collect().item()
-        limits.require_shape(rows, len(scan.collect_schema()), source.name)
-        frame = scan.collect()
-    return _typed_table(source, frame, frame.columns, options)
+    from jaxreg.reading.parquet import Parquet  # slow to import
+
+    parquet = Parquet(source.name, source.content, options.copied)
+    names = list(parquet.types)
+    limits.require_shape(sum(parquet.sizes), len(names), source.name)
+    columns = parquet.read(names).columns
+    with read_as("Parquet", source.name):
+        frame = pl.DataFrame(dict(zip(names, map(series, columns), strict=True)))
+    return with_parquet_notes(_typed_table(source, frame, names, options), parquet)
+
+
+def series(column: Any) -> pl.Series:
+    """An array of NumPy's or Arrow's. Only an ordered category becomes an Enum."""
+    if not getattr(getattr(column, "type", None), "ordered", False):
+        return pl.Series(column)
+    levels = column.chunk(0).dictionary.to_pylist() if column.num_chunks else []
+    return pl.Series(column.cast(column.type.value_type)).cast(pl.Enum(levels))
+
+
+def with_parquet_notes(table: Table, parquet: "Parquet") -> Table:
+    """Say where the table's columns differ from those that the Parquet files store."""
+    if parquet.index:
+        table = table.noting(f"pandas' index ({listed(parquet.index)}) is left out")
+    if parquet.keys:
+        table = table.noting(f"the folders' names give {listed(parquet.keys)}")
+    return dataclasses.replace(table, keys=len(parquet.keys))
 
 
 def _read_npy(source: Source, options: Options) -> Table:
-    with source.open() as file, source.read_as("a table of numbers"):
+    with source.open() as file, read_as("a table of numbers", source.name):
         array = np.load(file, allow_pickle=False)
         if array.ndim not in (1, 2) or array.dtype.kind not in "biufUV":
             raise ValueError(f"it holds {array.dtype} in the shape {array.shape}")

@@ -10,6 +10,7 @@ from jaxreg.reading import cells, limits
 from jaxreg.reading.options import Options
 
 _SAMPLED_ROWS, _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 200, 20_000, 12
+_is_count = re.compile("[0-9]{1,18}").fullmatch
 _is_year = re.compile(r"(19|20)\d\d").fullmatch
 
 
@@ -155,7 +156,7 @@ class _Shape:
         """Such as pandas' 0, 1, 2; a run of years; or 400, 500, class above two or three labels."""
         row, *below = (row.cells for row in self.rows[index:])
         found = [row[column] for column in self.valued if column < len(row) and row[column]]
-        if not below or len(found) < 2 or not all(map(str.isdecimal, found)):
+        if not below or len(found) < 2 or not all(map(_is_count, found)):
             return False
         numbers = list(map(int, found))
         is_run = numbers == list(range(numbers[0], numbers[0] + len(numbers)))

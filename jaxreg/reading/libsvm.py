@@ -9,10 +9,12 @@ import numpy as np
 import polars as pl
 
 from jaxreg.reading import limits
+from jaxreg.reading.damage import read_as
 from jaxreg.reading.sources import Source
 from jaxreg.reading.table import Table
 
-_NUMBER = rb"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+# No digit can match in two ways, or a row that fails would be tried in all of them.
+_NUMBER = rb"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
 _is_row = re.compile(rb"%b(?:\s+qid:\d+)?(?:\s+\d+:%b)*" % (_NUMBER, _NUMBER)).fullmatch
 # 10:30 and 09:05 are likelier to be times, in a table with spaces between its columns.
 _has_entry = re.compile(rb"\s(?!\d\d:\d\d$)\d+:").search
@@ -28,7 +30,7 @@ def is_libsvm(text: bytes) -> bool:
 def read_libsvm(text: bytes, source: Source) -> Table:
     from sklearn.datasets import load_svmlight_file  # slow to import
 
-    with source.read_as("LIBSVM"):
+    with read_as("LIBSVM", source.name):
         try:
             # Guessing where indices start would shift a file that happens to lack the first.
             X, y = load_svmlight_file(io.BytesIO(text), zero_based=True)
@@ -53,7 +55,7 @@ def _rows(text: bytes) -> Iterator[tuple[int, bytes]]:
 def _require_rows(text: bytes, source: str) -> None:
     """scikit-learn does not say which line is at fault."""
     for line, row in _rows(text):
-        indices = [int(index) for index in re.findall(rb"\s(\d+):", row)]
+        indices = [float(index) for index in re.findall(rb"\s(\d+):", row)]
         if not _is_row(row) or indices != sorted(set(indices)):
             raise ValueError(
                 f"{source}, line {line}: a LIBSVM row is a number, then index:number pairs with "

@@ -11,7 +11,7 @@ from jaxreg.reading.options import Options
 from jaxreg.reading.table import Table, default_name
 
 # What pandas calls an index that had no name.
-_UNNAMED = "", "Unnamed: 0", "__index_level_0__"
+UNNAMED = "", "Unnamed: 0", "__index_level_0__"
 
 
 def tidy(name: str) -> str:
@@ -25,7 +25,7 @@ def named(table: Table, header: Sequence[str] | None, options: Options) -> Table
         # Without a header, columns go by their places, so an empty one must keep its own.
         if header and not name and column.null_count() == len(column):
             continue
-        if header and name in _UNNAMED and _numbers_the_rows(column):
+        if header and name in UNNAMED and numbers_the_rows(column):
             notes += ("the unnamed row numbers are left out",)
         else:
             columns.append((column, tidy(name)))
@@ -45,7 +45,9 @@ def named(table: Table, header: Sequence[str] | None, options: Options) -> Table
     return dataclasses.replace(table, frame=frame, has_names=has_names, notes=notes)
 
 
-def _numbers_the_rows(column: pl.Series) -> bool:
+def numbers_the_rows(column: pl.Series) -> bool:
+    if not (column.dtype.is_numeric() or column.dtype == pl.String):
+        return False
     numbers = column.cast(pl.String).cast(pl.Float64, strict=False)
     are_counts = not numbers.null_count() and (numbers.floor().abs() == numbers).all()
     return are_counts and numbers.n_unique() == len(numbers)

@@ -20,6 +20,8 @@ class Options:
     expected: Collection[str] = ()
     #: Columns whose cells must stay as typed, so that 007 is not 7.
     as_text: Collection[str] = ()
+    #: Columns to read even from a pandas index.
+    copied: Collection[str] = ()
     #: Work for this thread while others parse a large file.
     meanwhile: Callable[[], object] = lambda: None
 

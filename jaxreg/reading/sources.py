@@ -1,17 +1,16 @@
 """A file's bytes, from disk or a pipe, gzipped or not."""
 
-import contextlib
 import gzip
 import io
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import charset_normalizer
-from polars.exceptions import PanicException
 
 from jaxreg.reading import limits
+from jaxreg.reading.damage import read_as
+from jaxreg.reading.signatures import Format, format_of
 
 CHUNK_BYTES = 2**20
 # Among many code pages, a few accented letters are too little to choose by.
@@ -20,7 +19,7 @@ _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 class Source(NamedTuple):
     name: str
-    #: A plain file stays on disk, where polars can map it.
+    #: A folder or a plain file stays on disk, where polars can map it.
     content: Path | bytes
 
     @classmethod
@@ -29,30 +28,20 @@ class Source(NamedTuple):
         name = "standard input" if str(path) == "-" else str(path)
         if str(path) == "-":
             source = cls(name, _drained(sys.stdin.buffer, name))
-        elif path.is_file():
+        elif path.is_file() or path.is_dir():
             source = cls(name, path.absolute())
         else:
             with path.open("rb") as pipe:
                 source = cls(name, _drained(pipe, name))
         limits.require_within(limits.MAX_BYTES, source.size, "bytes", name)
-        if not source.head().startswith(b"\x1f\x8b"):
+        if format_of(source.content) is not Format.GZIP:
             return source
-        with source.open() as packed, source.read_as("gzip"), gzip.open(packed) as stream:
+        with source.open() as packed, read_as("gzip", name), gzip.open(packed) as stream:
             return cls(name, _drained(stream, name, source.size))  # type: ignore[arg-type]
 
     @property
     def size(self) -> int:
         return self.content.stat().st_size if isinstance(self.content, Path) else len(self.content)
-
-    def parts(self) -> list[Any]:
-        """A folder's Parquet files in order of name, or else the content."""
-        if not (isinstance(self.content, Path) and self.content.is_dir()):
-            return [self.content]
-        import pyarrow.dataset  # slow to import
-
-        if files := sorted(pyarrow.dataset.dataset(self.content, format="parquet").files):
-            return files
-        raise ValueError(f"{self.name} holds no Parquet files.")
 
     def open(self) -> BinaryIO:
         content = self.content
@@ -77,17 +66,6 @@ class Source(NamedTuple):
                 "npy. Save the table as CSV, or name its encoding with --encoding."
             )
         return str(match).encode(), match.encoding
-
-    @contextlib.contextmanager
-    def read_as(self, form: str) -> Iterator[None]:
-        """Each library has its own many exceptions for a damaged file."""
-        try:
-            yield
-        except (Exception, PanicException) as error:
-            if str(error).startswith(self.name):
-                raise
-            reason = str(error).partition("\n")[0].rstrip(".")
-            raise ValueError(f"{self.name} cannot be read as {form}: {reason}.") from None
 
 
 def _drained(stream: BinaryIO, name: str, packed: int | None = None) -> bytes:

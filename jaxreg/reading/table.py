@@ -26,6 +26,8 @@ class Table:
     #: A LIBSVM file's features, and its index for their first. `frame` then holds the labels.
     sparse: Any = None
     first_index: int = 1
+    #: How many columns, at the end, come from folders' names such as `year=2020`.
+    keys: int = 0
 
     def __post_init__(self) -> None:
         if not self.frame.height:
@@ -34,6 +36,10 @@ class Table:
     @property
     def names(self) -> list[str]:
         return self.frame.columns
+
+    @property
+    def key_names(self) -> list[str]:
+        return self.names[self.frame.width - self.keys :]
 
     def find(self, name: str, option: str) -> str:
         found = find_name(name, self.names)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxreg.reading import limits
+from jaxreg.reading.damage import read_as
 from jaxreg.reading.grids import gathered
 from jaxreg.reading.layout import Row, find_layout, sampled
 from jaxreg.reading.naming import named
@@ -18,7 +19,8 @@ def read_xlsx(source: Source, options: Options) -> Table:
     import openpyxl  # slow to import
 
     # openpyxl warns of styles and extensions that it skips, which hold no data.
-    with source.open() as file, source.read_as("xlsx"), warnings.catch_warnings(action="ignore"):
+    quietly = warnings.catch_warnings(action="ignore")
+    with source.open() as file, read_as("xlsx", source.name), quietly:
         expanded = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
         limits.require_expansion(source.size, expanded, source.name)
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)

@@ -18,6 +18,38 @@ def test_dates_are_never_categories(date, table_of):
 
 
 @pytest.mark.parametrize(
+    "duration",
+    ["126:30:00", "-1:30", "2 days, 2:30:00", "-1 days +23:00:00", "1.02:30:00", "P1DT2H30M"],
+)
+def test_nor_are_durations(duration, table_of):
+    assert columns.kind_of(table_of([duration] * 5), "x") is Kind.DATES
+
+
+@pytest.mark.parametrize(
+    "bands",
+    [
+        ["<25", "25-29", "30-35", ">35"],
+        ["25–29", "<25", "<25", "≥30"],
+        ["<=1", ">1"],
+        ["0", "0", "0", "0", "1-2", "3+"],
+        ["0.5-1", "1-2.5", "<0.5"],
+        ["<$10,000", "$10,000 to $20,000", ">$20,000", ">$20,000"],
+        ["<5%", "5-10%", ">10%"],
+    ],
+)
+@pytest.mark.parametrize("other", ["1.5", "yes"])
+def test_bands_are_labels(bands, other, read, values):
+    table = read("band\ty\n" + "".join(f"{band}\t{other}\n" for band in bands * 3))
+    assert values(table)["band"] == bands * 3
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#NAME?", "#WERT!", "#¡VALOR!", "Err:502", "#####"])
+def test_a_spreadsheets_errors_are_missing(error, table_of, values):
+    assert values(table_of([error] * 8 + [2.5]))["x"] == [None] * 8 + [2.5]
+    assert values(table_of(["a", error, "a", "#1"]))["x"] == ["a", None, "a", "#1"]
+
+
+@pytest.mark.parametrize(
     ("cells", "kind"),
     [
         ([f"id-{n}" for n in range(5)], Kind.IDENTIFIERS),
@@ -26,6 +58,7 @@ def test_dates_are_never_categories(date, table_of):
         (["May", "June", "May"], Kind.CATEGORIES),
         (["A", "B", "7", "A"], Kind.CATEGORIES),
         (["unknown"] * 20 + [1.5, 2.5, 3.5], Kind.NUMBERS),
+        (["<0.5"] * 9 + [">90", 0.7, 1.2, 3.4], Kind.NUMBERS),
         (["1.5 kg", "2.5 kg", "1.5 kg"], Kind.NUMBERS),
         (["NA", ""], Kind.EMPTY),
     ],

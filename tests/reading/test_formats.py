@@ -42,8 +42,16 @@ def test_xlsx_with_a_cover_sheet_a_title_and_a_margin(read, values):
         cover=[["About"]], data=[["Survey"], [], *rows], more=[[5, "#DIV/0!"], [6, 1]]
     )
     assert values(read(content)) == values(read(content, decimal=",")) == EXPECTED
-    with pytest.raises(ValueError, match="row 1, column 2: '#DIV/0!'"):
-        values(read(content, sheet="More", header=False))
+    assert values(read(content, sheet="More", header=False))["column 2"] == [None, 1]
+
+
+def test_durations_and_errors_in_a_spreadsheet(read, values):
+    shifts = [datetime.timedelta(hours=hours) for hours in (26, 50.5, 26, 130, 26, 3)]
+    ratios = ["#DIV/0!"] * 4 + [1.5, "#REF!"]
+    rows = zip(shifts, ratios, ["#VALUE!"] * 6, range(6), strict=True)
+    found = values(read(workbook(data=[["shift", "ratio", "broken", "y"], *rows])))
+    assert (found["shift"], found["broken"]) == (Kind.DATES, Kind.EMPTY)
+    assert found["ratio"] == [None] * 4 + [1.5, None]
 
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f8", "u1"])

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jaxreg.reading import columns
+
 CLEAN = "größe,age,city,y\n1.5,20,Zürich,0\n-2.25,31,Bern,1\n3e-2,1042,Zürich,1\n"
 BODY = CLEAN.partition("\n")[2]
 TABLE = {
@@ -150,3 +152,22 @@ def test_what_cannot_be_read_is_named(content, cause, read, values):
 )
 def test_options_settle_what_is_ambiguous(content, options, first, read, values):
     assert next(iter(values(read(content, **options)).values())) == first
+
+
+DIGITS = "1" * 100_000
+
+
+# Were a pattern to go back over its digits, each of these would take from minutes to years.
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (f"x,y\n{DIGITS},1\n2,0\n3,1\n", "line 2, column 'x'"),
+        (f"{DIGITS},1\n2,0\n3,1\n", "line 1, column 1"),
+        ("x,y\n" + f"1,{DIGITS}\n1,{DIGITS}x\n" * 8, "line 2, column 'y'"),
+        ("1 1:2\n0 1:3\n1 " + " ".join(f"{n}:12345678" for n in range(1, 60)) + "x\n", "line 3"),
+    ],
+    ids=["cell", "first cell", "in bulk", "many LIBSVM entries"],
+)
+def test_long_runs_of_digits_take_linear_time(content, cause, read):
+    with pytest.raises(ValueError, match=cause):
+        [columns.numbers(table, name) for table in [read(content)] for name in table.names]

@@ -122,3 +122,17 @@ def test_what_cannot_stream_is_refused(tmp_path):
     (tmp_path / "table.csv").write_text("a,b\n1,2\n")
     with pytest.raises(ValueError, match=r"table\.csv cannot be read as Parquet"):
         jaxreg.stream(tmp_path / "table.csv")
+
+
+@pytest.mark.parametrize("values", [NUMBERS, NUMBERS.astype(int)])
+def test_masked_entries_are_refused(values):
+    with pytest.raises(ValueError, match="X has masked entries"):
+        jaxreg.stream(np.ma.masked_equal(values, values[7, 1]))
+    assert_array_equal(jaxreg.stream(np.ma.masked_equal(values, -9999))[:], values)
+
+
+def test_a_damaged_npy_file_is_named(tmp_path):
+    np.save(path := tmp_path / "X.npy", NUMBERS)
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(ValueError, match=r"X\.npy cannot be read as a table of numbers"):
+        jaxreg.stream(path)
