@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -97,3 +98,31 @@ def test_other_optimizers_refuse(constraint):
 def test_bad_bounds(bounds, cause):
     with pytest.raises(ValueError, match=cause):
         minimize(rosenbrock, [0, 0], bounds=bounds)
+
+
+def far_bowl(x):
+    return sum(jnp.sum((leaf - 3) ** 2) for leaf in jax.tree.leaves(x))
+
+
+@pytest.mark.parametrize(
+    ("x0", "bounds"),
+    [
+        ([1, 1], [(0, 5), (1, 10)]),
+        ([1, 1], ((0, 5), (1, 10))),
+        ([1, 1], [[0, 5], [1, 10]]),
+        ([1, 1], list(np.array([[0, 5], [1, 10]]))),
+        ([1, 1], np.array([[0, 5], [1, 10]])),
+        ((2.0, 0.0), ((0, None), (0, None))),
+        ([1], [(0, 5)]),
+        ([1, 1, 1], [(0, 5)] * 3),
+    ],
+)
+def test_scipys_pairs_are_refused(x0, bounds):
+    with pytest.raises(ValueError, match=r"\(lower, upper\)"):
+        minimize(far_bowl, x0, bounds=bounds)
+
+
+@pytest.mark.parametrize("x0", [[1, 1], (1.0, 1.0)])
+def test_the_form_that_the_refusal_advises_works(x0):
+    result = minimize(far_bowl, x0, bounds=([0, 4], [2, None]))
+    np.testing.assert_allclose(result.params, [2, 4])
