@@ -104,7 +104,7 @@ def _with_seeds(entrant: Entrant, seeds: Sequence[int] | None) -> list[Entrant]:
 
 def _without_scoring(contest: Contest, entrant: Entrant, result: Result) -> Result:
     """Take off the clock the full evaluations that a stochastic method makes only to be scored."""
-    if not (isinstance(entrant, Optimizer) and entrant.only_scores() and result.steps):
+    if not (isinstance(entrant, Optimizer) and result.steps and contest.only_scores(entrant)):
         return result
     # A gradient step too small to matter costs one full evaluation and nothing else.
     idle = GradientDescent(np.finfo(np.float32).tiny)

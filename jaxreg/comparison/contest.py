@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg.comparison.scipy_entrant import SciPy
 from jaxreg.objectives.base import DENSE_SIZE, Objective
+from jaxreg.objectives.counting import TracedStep, counting
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.newton import Newton
@@ -48,6 +49,20 @@ class Contest:
             return solve(
                 self.task, dataclasses.replace(self.request, optimizer=entrant, **changes)
             )[0]
+
+    def only_scores(self, optimizer: Optimizer) -> bool:
+        """Whether each of its steps ends in a full evaluation that is not its own cost."""
+        task, found = self.task, []
+
+        def trace(objective: Objective, optimizer: Optimizer, start: jax.Array) -> None:
+            point = objective.at(start)
+            state = counting(objective, optimizer.init, point)[0]
+            found.append(TracedStep(objective, optimizer.step, point, state).only_scores())
+
+        with full_precision():
+            ready = optimizer.ready_to_compile(task.start.dtype).for_layout(task.layout)
+            jax.eval_shape(trace, task.objective, ready, task.start.copy())
+        return found[0]
 
     def reference(self, runs: list[Result]) -> Result:
         """Go on from the lowest point that any run found, until rounding is all that is left."""

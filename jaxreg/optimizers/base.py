@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.point import Point
+from jaxreg.runtime.flat import Layout
 from jaxreg.runtime.struct import Struct
 
 
@@ -34,9 +35,16 @@ class Optimizer(Struct):
         """Whether the optimizer stays where it is only when its search for a step has failed."""
         return False
 
-    def only_scores(self) -> bool:
-        """Whether each step's full evaluation is for the driver alone, and so not its own cost."""
-        return False
+    def may_project(self) -> bool:
+        """Whether it may keep to constraints of its own, so that a lower point need not be better.
+
+        Only jaxreg's own methods are known not to.
+        """
+        return not type(self).__module__.startswith("jaxreg.")
+
+    def for_layout(self, layout: Layout | None) -> Self:
+        """The optimizer to run, given the pytree that the flat parameters stand for."""
+        return self
 
     def informed(self, curvature: Curvature) -> Self:
         """The optimizer to go on with, after a test for convergence has computed `curvature`."""

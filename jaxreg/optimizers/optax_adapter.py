@@ -1,19 +1,33 @@
 """Any optax transformation as an optimizer."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.stochastic import SGD, require_batching, run_epoch
+from jaxreg.runtime.flat import Layout
 from jaxreg.runtime.precision import is_traced
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _Tree:
+    """The user's pytree, compiled in. Rules such as LAMB and Muon treat each leaf by itself."""
+
+    layout: Layout | None = None
+
+    def of(self, vector: jax.Array) -> Any:
+        return vector if self.layout is None else self.layout.unflatten(vector)
 
 
 class Optax(Optimizer):
@@ -27,6 +41,7 @@ class Optax(Optimizer):
     numbers: dict[str, Any]
     batch_size: int | None
     seed: Any
+    tree: _Tree = dataclasses.field(default=_Tree(), repr=False)
 
     def __init__(
         self, factory: Any, *, batch_size: int | None = None, seed: int = 0, **settings: Any
@@ -46,15 +61,22 @@ class Optax(Optimizer):
         }
         build = functools.partial(factory, **settings)
         vars(self).update(build=build, numbers=numbers, batch_size=batch_size, seed=seed)
+        vars(self).update(tree=_Tree())
 
     @property
     def default_max_steps(self) -> int:  # type: ignore[override]
         return (Optimizer if self.batch_size is None else SGD).default_max_steps
 
+    def may_project(self) -> bool:
+        return True
+
+    def for_layout(self, layout: Layout | None) -> Self:
+        return self if layout is None else self.replace(tree=_Tree(layout))
+
     def init(self, objective: Objective, point: Point) -> Any:
-        state = self.build(**self.numbers).init(point.params)
+        state = self.build(**self.numbers).init(self.tree.of(point.params))
         # A loop's state must keep its types, and optax's first state may be narrower than the next.
-        later = jax.eval_shape(self._update, objective.uncounted(), point, state)[1]
+        later = jax.eval_shape(lambda: self._update(objective.uncounted(), point, state)[1])
         return jnp.int32(0), jax.tree.map(
             lambda now, then: jnp.asarray(now, then.dtype), state, later
         )
@@ -62,10 +84,7 @@ class Optax(Optimizer):
     def step(self, objective: Objective, point: Point, state: Any) -> tuple[Point, Any]:
         epoch, inner = state
         if self.batch_size is None:
-            params, inner = self._update(objective.uncounted(), point, inner)
-            # A search has already evaluated the new point; optax alone would not do so again.
-            searched = optax.tree.get(inner, "num_linesearch_steps")
-            objective.charge(1 if searched is None else searched)
+            params, inner = self._update(objective, point, inner)
         else:
 
             def update(batch: Objective, carry: Any) -> Any:
@@ -73,23 +92,25 @@ class Optax(Optimizer):
 
             start = (point.params, inner)
             params, inner = run_epoch(objective, self.batch_size, self.seed, epoch, update, start)
-        return objective.uncounted().at(params), (epoch + 1, inner)
-
-    def only_scores(self) -> bool:
-        return self.batch_size is not None
+        return objective.at(params), (epoch + 1, inner)
 
     def _update(self, objective: Objective, point: Point, state: Any) -> tuple[jax.Array, Any]:
         @jax.custom_jvp
-        def value_fn(params: jax.Array) -> jax.Array:
+        def value(params: jax.Array) -> jax.Array:
             return objective.at(params).value
 
-        @value_fn.defjvp
+        @value.defjvp
         def _(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
             there = objective.at(*primals)
             return there.value, there.grad @ tangents[0]
 
+        params, grad = self.tree.of(point.params), self.tree.of(point.grad)
         transformation = optax.with_extra_args_support(self.build(**self.numbers))
         move, state = transformation.update(
-            point.grad, state, point.params, value=point.value, grad=point.grad, value_fn=value_fn
+            grad, state, params, value=point.value, grad=grad, value_fn=lambda p: value(_flat(p))
         )
-        return optax.apply_updates(point.params, move), state
+        return _flat(optax.apply_updates(params, move)), state
+
+
+def _flat(tree: Any) -> jax.Array:
+    return ravel_pytree(tree)[0]

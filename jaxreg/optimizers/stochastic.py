@@ -25,7 +25,6 @@ def run_epoch(
     epoch: jax.Array,
     update: Callable[[Objective, Any], Any],
     carry: Any,
-    gradients: int = 1,
 ) -> Any:
     """Pass `carry` through `update` for each minibatch of a seeded shuffle of the rows.
 
@@ -35,7 +34,6 @@ def run_epoch(
     size = min(batch_size, rows)
     key = jax.random.fold_in(jax.random.key(jnp.asarray(seed).astype(jnp.uint32)), epoch)
     batches = jax.random.permutation(key, rows)[: rows - rows % size].reshape(-1, size)
-    objective.charge(gradients * batches.size / rows)
     return lax.scan(lambda c, batch: (update(objective.minibatch(batch), c), None), carry, batches)[
         0
     ]
@@ -81,10 +79,7 @@ class SGD(Optimizer):
         params, updates = run_epoch(
             objective, self.batch_size, self.seed, state.epochs, update, start
         )
-        return objective.uncounted().at(params), _Counts(state.epochs + 1, updates)
-
-    def only_scores(self) -> bool:
-        return True
+        return objective.at(params), _Counts(state.epochs + 1, updates)
 
 
 class SVRG(Optimizer):
@@ -111,5 +106,5 @@ class SVRG(Optimizer):
             change = batch.at(params).grad - batch.at(point.params).grad
             return params - self.rate * (point.grad + change)
 
-        params = run_epoch(objective, self.batch_size, self.seed, state, update, point.params, 2)
+        params = run_epoch(objective, self.batch_size, self.seed, state, update, point.params)
         return objective.at(params), state + 1

@@ -53,7 +53,7 @@ class Run:
         dense: bool | None = None,
         checkpoint: Checkpoint | None = None,
     ) -> None:
-        self.objective, self.optimizer = objective, optimizer
+        self.objective, self.optimizer = objective, optimizer.for_layout(limits.layout)
         self.limits = limits.ready_to_compile(params.dtype)
         self.verdict: Verdict | None = None
         self._sample, self._resolution = sample, resolution
@@ -66,7 +66,7 @@ class Run:
         self.steps = 0
 
         began = time.perf_counter()
-        arguments = objective, optimizer, params, np.bool_(check_first)
+        arguments = objective, self.optimizer, params, np.bool_(check_first)
         if checkpoint and checkpoint.has(self._number):
             self._resume(checkpoint, jax.eval_shape(loop.start, *arguments), params)
         else:
@@ -93,9 +93,8 @@ class Run:
 
     @property
     def point(self) -> Point:
-        """The last point if the run ended as asked, and otherwise the best."""
-        as_asked = self.status in (Status.CONVERGED, Status.STOPPED)
-        return self.progress.point if as_asked else self.progress.best
+        at_last = loop.ends_at_last(self.optimizer, self.status)
+        return self.progress.point if at_last else self.progress.best
 
     def result(self) -> Result:
         """The outcome, with the user's parameters as a flat vector."""
@@ -176,6 +175,9 @@ class Run:
         assert self.verdict is not None
         if not self.verdict.trusted:
             passed = self._judge(None)
+        if passed and self.steps == 0 and self.optimizer.may_project():
+            run = self.objective, self.optimizer, self.progress, self._state, self.limits
+            passed = not loop.leaves_start(*run, self._history is not None)
         if passed and np.any(np.asarray(self.verdict.flat)):
             point = self.progress.point
             self._plateau = not is_flat_minimum(self.objective, point, self.verdict.flat)

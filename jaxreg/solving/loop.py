@@ -1,17 +1,19 @@
 """The compiled parts of a run: starting, stepping until something is due, and concluding."""
 
 import functools
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxreg.objectives.base import Objective
-from jaxreg.objectives.counting import Counted
+from jaxreg.objectives.counting import counted_step, counting
 from jaxreg.objectives.point import Point, select
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.runtime.compiling import compiled
+from jaxreg.runtime.precision import library_of
 from jaxreg.solving.convergence import Verdict, check, check_with_sample
 from jaxreg.solving.progress import RUNNING, Limits, Progress
 from jaxreg.solving.result import Status
@@ -44,10 +46,9 @@ class Log(NamedTuple):
 def start(
     objective: Objective, optimizer: Optimizer, params: jax.Array, check_first: jax.Array
 ) -> tuple[Progress, Any]:
-    counted = Counted(objective)
-    point = counted.at(params)
-    state = optimizer.init(cast(Objective, counted), point)
-    return Progress.at_start(point, counted.passes, check_first), state
+    point = objective.at(params)
+    state, passes = counting(objective, optimizer.init, point)
+    return Progress.at_start(point, 1 + passes, check_first), state
 
 
 @functools.partial(compiled, static=("record",))
@@ -74,11 +75,10 @@ def advance(
 
     def step(carry: tuple[Progress, Any, Any]) -> tuple[Progress, Any, Any]:
         before, state, log = carry
-        counted = Counted(objective)
-        point, state = _checked(optimizer.step(cast(Objective, counted), before.point, state))
+        point, state, passes = counted_step(objective, optimizer.step, before.point, state)
         after = _after_step(objective, optimizer, before, point, limits)
         after = after._replace(
-            passes=before.passes + counted.passes,
+            passes=before.passes + passes,
             due=_check_is_due(objective, after, limits.tol, resolution),
         )
         if record:
@@ -117,10 +117,26 @@ def judge(
     return planned, verdict, verdict.passed()
 
 
-def _checked(stepped: Any) -> tuple[Point, Any]:
-    if not (isinstance(stepped, tuple) and len(stepped) == 2 and isinstance(stepped[0], Point)):
-        raise TypeError("An optimizer's step must return (objective.at(new_params), new_state).")
-    return stepped
+def ends_at_last(optimizer: Optimizer, status: Any) -> Any:
+    """Whether a run returns its last point, and not its lowest, which may break a constraint."""
+    if optimizer.may_project():
+        return status != Status.DIVERGED
+    return (status == Status.CONVERGED) | (status == Status.STOPPED)
+
+
+def leaves_start(
+    objective: Objective,
+    optimizer: Optimizer,
+    progress: Progress,
+    state: Any,
+    limits: Limits,
+    record: bool,
+) -> Any:
+    """Whether a step leaves a start that is a minimum, as it does if that is infeasible."""
+    after = advance(objective, optimizer, progress, state, limits, np.int32(1), None, record)[0]
+    library = library_of(after.point.params)
+    old, new = library.asarray(progress.point.params), library.asarray(after.point.params)
+    return abs(new - old).max() > 10 * limits.tol * abs(old).max()
 
 
 def _after_step(
@@ -142,12 +158,13 @@ def _after_step(
         )
         measures = [jnp.linalg.norm(grad), jnp.abs(point.value - last.value), jnp.linalg.norm(step)]
         stopped = jnp.any(jnp.stack(measures) < limits.stop)
+    lowest = point.value <= before.best.value + before.best.rounding
+    if optimizer.may_project():
+        lowest |= before.steps == 0  # the start may be infeasible
     return before._replace(
         point=point,
         previous=last,
-        best=select(
-            finite & (point.value <= before.best.value + before.best.rounding), point, before.best
-        ),
+        best=select(finite & lowest, point, before.best),
         extent=jnp.maximum(before.extent, jnp.abs(point.params)),
         status=_status(before.status, (~finite, Status.DIVERGED), (stopped, Status.STOPPED), stuck),
         steps=before.steps + 1,

@@ -9,6 +9,7 @@ import numpy as np
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.point import Point
 from jaxreg.runtime.checks import require_number
+from jaxreg.runtime.flat import Layout
 from jaxreg.runtime.precision import library_of
 from jaxreg.runtime.struct import Struct
 from jaxreg.solving.result import Status
@@ -42,6 +43,8 @@ class Limits(NamedTuple):
     max_steps: Any
     #: `Stop.thresholds`, if there is a stop rule.
     stop: Any = None
+    #: The shape of the user's parameters, for `Optimizer.for_layout`. Compiled code never sees it.
+    layout: Layout | None = None
 
     def ready_to_compile(self, dtype: np.dtype) -> "Limits":
         library = library_of(*jax.tree.leaves(self))

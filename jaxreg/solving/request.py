@@ -68,6 +68,7 @@ class Request:
             _DEFAULT_TOL[task.start.dtype] if self.tol is None else self.tol,
             optimizer.default_max_steps if self.max_steps is None else self.max_steps,
             None if self.stop is None else self.stop.thresholds(),
+            task.layout,
         )
 
     def run(self, task: Task, optimizer: Optimizer) -> Run:

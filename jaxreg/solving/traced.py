@@ -23,6 +23,7 @@ from jaxreg.solving.result import Result, Status
 
 def solve_traced(objective: Objective, optimizer: Optimizer, params: Any, limits: Limits) -> Result:
     """The solution's derivatives come from its being stationary, not from the steps."""
+    optimizer = optimizer.for_layout(limits.layout)
     limits = limits.ready_to_compile(params.dtype)
     solution, (status, *counts) = _solve(objective, optimizer, params, limits)
     steps, passes, check_passes = counts
@@ -43,9 +44,9 @@ def solve_traced(objective: Objective, optimizer: Optimizer, params: Any, limits
 def _solve(objective: Objective, optimizer: Optimizer, params: Any, limits: Limits) -> Any:
     def run(_: Any, start: jax.Array) -> tuple[jax.Array, Any]:
         progress = _run(objective, optimizer, start, limits)
-        as_asked = (progress.status == Status.CONVERGED) | (progress.status == Status.STOPPED)
+        at_last = loop.ends_at_last(optimizer, progress.status)
         facts = progress.status, progress.steps, progress.passes, progress.check_passes
-        solution = jnp.where(as_asked, progress.point.params, progress.best.params)
+        solution = jnp.where(at_last, progress.point.params, progress.best.params)
         return solution, [fact.astype(start.dtype) for fact in facts]
 
     stationarity = functools.partial(_stationarity, objective)
@@ -59,6 +60,12 @@ def _run(objective: Objective, optimizer: Optimizer, params: jax.Array, limits: 
         )
         dense = len(params) <= DENSE_SIZE
         checked, verdict, passed = loop.judge(objective, None, progress, limits.tol, dense=dense)
+        if optimizer.may_project():
+            passed &= ~lax.cond(
+                passed & (progress.steps == 0),
+                lambda: loop.leaves_start(objective, optimizer, checked, state, limits, False),
+                lambda: False,
+            )
         minimum = lax.cond(
             passed & jnp.any(verdict.flat != 0),
             lambda: is_flat_minimum(objective, progress.point, verdict.flat),
