@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.comparison.clock import compilations, without_compiling
 from jaxreg.comparison.contest import Contest, Entrant
 from jaxreg.comparison.results import Comparison, Sweep, TimedResult
 from jaxreg.objectives.problem import Problem
@@ -71,24 +72,31 @@ def _run_all(
     require_count("repeats", repeats, least=1)
     for seed in () if seeds is None else seeds:
         require_count("Each of seeds", seed)
-    compile_seconds = {name: _warm_up(contest, entrant) for name, entrant in optimizers.items()}
-    trials: dict[str, list[TimedResult]] = {name: [] for name in optimizers}
+    entrants = {name: _with_seeds(entrant, seeds) for name, entrant in optimizers.items()}
+    compiling = {name: sum(_warm_up(contest, e) for e in entrants[name]) for name in entrants}
+    runs: dict[str, list[tuple[Entrant, Result]]] = {name: [] for name in entrants}
     # Taking turns spreads any drift in the machine's speed evenly over the entrants.
     for _ in range(repeats):
-        for name, entrant in optimizers.items():
-            for seeded in _with_seeds(entrant, seeds):
-                result = _without_scoring(contest, seeded, contest.run(seeded))
-                timed = functools.partial(TimedResult, compile_seconds=compile_seconds[name])
-                trials[name].append(timed(**vars(result), optimizer=seeded))
-    return trials
+        for name in entrants:
+            for entrant in entrants[name]:
+                result, lost = without_compiling(name, functools.partial(contest.run, entrant))
+                compiling[name] += lost
+                runs[name].append((entrant, _without_scoring(contest, entrant, result)))
+    return {
+        name: [
+            TimedResult(**vars(result), optimizer=entrant, compile_seconds=compiling[name])
+            for entrant, result in runs[name]
+        ]
+        for name in runs
+    }
 
 
 def _warm_up(contest: Contest, entrant: Entrant) -> float:
-    """Compile the entrant, and return the time that took."""
+    """Compile what a first step needs, which is usually all, and return the time that took."""
     began = time.perf_counter()
-    # The budget is not compiled in, so one step does for a named optimizer. The default has stages.
-    result = contest.run(entrant) if entrant is None else contest.run(entrant, max_steps=1)
-    return time.perf_counter() - began - result.check_seconds
+    with compilations() as compiled:
+        result = contest.run(entrant, max_steps=1)
+    return time.perf_counter() - began - result.check_seconds if compiled else 0.0
 
 
 def _with_seeds(entrant: Entrant, seeds: Sequence[int] | None) -> list[Entrant]:

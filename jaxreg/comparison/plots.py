@@ -75,26 +75,23 @@ def paths_figure(
 
 
 def sweep_figure(
-    label: str, settings: Sequence[float], runs: Sequence[Result], optimum: float
+    label: str,
+    settings: Sequence[float],
+    runs: Sequence[Result],
+    last_gaps: Sequence[float],
+    optimum: float,
 ) -> Figure:
     figure, (gaps, passes) = new_figure(2, width=5.5, sharex=True)
-    low, high = _gap_range(runs, optimum)
+    shown = np.clip(last_gaps, *_gap_range(runs, optimum))
+    x, costs = np.array(settings), np.array([run.passes for run in runs])
     for status in sorted({run.status for run in runs}):
-        x, chosen = zip(
-            *((s, r) for s, r in zip(settings, runs, strict=True) if r.status == status),
-            strict=True,
-        )
+        chosen = [run.status == status for run in runs]
         marker = "x" if status == Status.DIVERGED else "o"
         style: Any = {"color": f"C{[2, 0, 4, 5, 6, 3, 7, 8][status]}", "marker": marker, "s": 22}
-        gaps.scatter(
-            x,
-            np.clip([run.value - optimum for run in chosen], low, high),
-            label=status.label,
-            **style,
-        )
-        passes.scatter(x, [run.passes for run in chosen], **style)
+        gaps.scatter(x[chosen], shown[chosen], label=status.label, **style)
+        passes.scatter(x[chosen], costs[chosen], **style)
     scale = "log" if min(settings) > 0 and max(settings) > 20 * min(settings) else "linear"
-    gaps.set(xlabel=literal(label), xscale=scale, ylabel="gap of the best point", yscale="log")
+    gaps.set(xlabel=literal(label), xscale=scale, ylabel="gap of the last iterate", yscale="log")
     passes.set(xlabel=literal(label), ylabel="passes over the data", yscale="log")
     return finished(figure)
 

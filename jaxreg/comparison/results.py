@@ -10,13 +10,19 @@ import numpy as np
 
 from jaxreg.comparison.contest import Contest, Entrant
 from jaxreg.comparison.report import Column, Report, as_text_table
-from jaxreg.solving.result import History, Result
+from jaxreg.solving.result import History, Result, Status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 #: The shares of the starting gap whose times are reported.
 ACCURACIES = (1e-3, 1e-6, 1e-9)
+
+# A run has blown up if its gap has grown this many times over.
+_BLOW_UP = 10
+# A start nearer than this share of the optimum's value is within the noise of a stochastic method.
+_NEAR = 0.01
+_LASTING_STEPS = 5
 
 _COLUMNS = [
     Column("optimizer", "optimizer"),
@@ -25,7 +31,7 @@ _COLUMNS = [
     Column("passes", "passes", "{:,.0f}"),
     Column("compile_seconds", "compile time", "{:.2f} s"),
     Column("run_seconds", "run time", "{:.3g} s"),
-    Column("gap", "gap", "{:.1e}"),
+    Column("gap", "last gap", "{:.1e}"),
 ]
 _SPREAD = [Column("spread_seconds", "spread", "{:.2g} s")]
 _TIMES = [Column(f"seconds_to_{a:.0e}", f"to {a:.0e}", "{:.3g} s") for a in ACCURACIES]
@@ -39,6 +45,13 @@ class TimedResult(Result):
     optimizer: Entrant
     #: Near zero if this optimizer had already been compiled for such a problem.
     compile_seconds: float
+
+    @property
+    def last_value(self) -> float:
+        """The value at the last iterate; `value` may be that of an earlier and lower one."""
+        # The default method's history holds all of its tries, and it ends with the best of them.
+        last = self.value if self.optimizer is None else self.history.value[-1]
+        return float(last) if np.isfinite(last) else np.inf
 
     def cost_to_reach(self, value: float, cost: str = "seconds") -> float:
         """The "seconds", "passes" or "steps" spent to get down to `value`; infinite if never."""
@@ -56,6 +69,7 @@ class TimedResult(Result):
             "seed": getattr(self.optimizer, "seed", None),
             "status": self.status.label,
             "value": self.value,
+            "last_value": self.last_value,
             **{name: getattr(self, name) for name in facts},
             "message": self.message,
         }
@@ -67,6 +81,7 @@ class Comparison(Mapping[str, TimedResult]):
     def __init__(self, contest: Contest, trials: dict[str, list[TimedResult]]) -> None:
         self._contest = contest
         self.trials = trials
+        self.trials = {name: list(map(self._judged, runs)) for name, runs in trials.items()}
 
     def __getitem__(self, name: str) -> TimedResult:
         by_time = sorted(self.trials[name], key=lambda run: run.seconds)
@@ -108,7 +123,7 @@ class Comparison(Mapping[str, TimedResult]):
                 "compile_seconds": runs[0].compile_seconds,
                 "run_seconds": float(np.median([run.seconds for run in runs])),
                 "spread_seconds": float(np.ptp([run.seconds for run in runs])),
-                "gap": float(np.median([self.gap(run.value) for run in runs])),
+                "gap": float(np.median([self.gap(run.last_value) for run in runs])),
                 **{key: by_name[name] for key, by_name in times.items()},
             }
             for name, runs in self.trials.items()
@@ -162,16 +177,35 @@ class Comparison(Mapping[str, TimedResult]):
         )
         return Report(columns, self.rows(), note, list(self.records()), figures, terms).save(folder)
 
+    def _judged(self, run: TimedResult) -> TimedResult:
+        """`run`, as `DIVERGED` if its budget ended while it was blowing up."""
+        values = run.history.value
+        if run.status != Status.MAX_STEPS or not run.last_value > values[0]:
+            return run
+        # A projection from outside raises the value too, but then it only falls.
+        changes = np.diff(values[run.steps // 2 :])
+        rises = changes > np.sqrt(np.finfo(values.dtype).eps) * abs(values[-1])
+        speeds_up = len(rises) >= _LASTING_STEPS and rises.all() and changes[-1] >= changes[0]
+        first = max(self.gap(values[0]), _NEAR * abs(self.reference.value))
+        if not (speeds_up or (rises.any() and self.gap(values[-1]) > _BLOW_UP * first)):
+            return run
+        message = (
+            f"Diverged: the value rose from {values[0]:.3g} to {values[-1]:.3g}. "
+            "The step size is too large."
+        )
+        return dataclasses.replace(run, status=Status.DIVERGED, message=message)
+
     def _columns(self) -> list[Column]:
         repeated = any(len(runs) > 1 for runs in self.trials.values())
         return _COLUMNS[:-1] + _SPREAD * repeated + _COLUMNS[-1:]
 
     def _note(self) -> str:
+        opening, value = "The gap is from the last iterate to the", f"{self.reference.value:.12g}"
         if self.reference.converged:
-            return f"The gap is to the optimum, {self.reference.value:.12g}, from a tighter solve."
+            return f"{opening} optimum, {value}, from a tighter solve."
         return (
-            f"The gap is to the lowest value found, {self.reference.value:.12g}, which is no "
-            f"proven optimum. {self.reference.message}"
+            f"{opening} lowest value found, {value}, which is no proven optimum. "
+            f"{self.reference.message}"
         )
 
 
@@ -192,7 +226,9 @@ class Sweep(Comparison):
         """The final gap and the passes spent, against the setting."""
         from jaxreg.comparison.plots import sweep_figure
 
-        return sweep_figure(self.label, self.settings, list(self.values()), self.reference.value)
+        runs = list(self.values())
+        gaps = [self.gap(run.last_value) for run in runs]
+        return sweep_figure(self.label, self.settings, runs, gaps, self.reference.value)
 
     def figures(self) -> dict[str, "Figure"]:
         return {"sweep": self.plot()}

@@ -1,5 +1,6 @@
 """`scipy.optimize.minimize` as an entrant, with JAX's derivatives and jaxreg's verdict."""
 
+import contextlib
 import dataclasses
 import time
 import warnings
@@ -23,15 +24,30 @@ _HESSIAN = {"dogleg", "trust-exact", "trust-constr"}
 _PRODUCTS = {"newton-cg", "trust-ncg", "trust-krylov"}
 _BOUNDS = _NO_GRADIENT | {"l-bfgs-b", "tnc", "slsqp", "trust-constr"}
 _METHODS = _HESSIAN | _PRODUCTS | _BOUNDS | {"cg", "bfgs"}
+# The codes by which a method says that it has run out of steps or evaluations, if not just 1.
+_OUT_OF_STEPS = {
+    "nelder-mead": (1, 2),
+    "powell": (1, 2),
+    "tnc": (3,),
+    "cobyla": (3, 20),
+    "cobyqa": (5, 6),
+    "slsqp": (9,),
+    "trust-constr": (0,),
+}
+_NO_LIMIT = 2**30
 
 _value_and_grad = compiled(lambda objective, params: objective.at(params)[1:3])
 _hessian = compiled(lambda objective, params: objective.hessian(params))
 _hvp = compiled(lambda objective, params, vector: objective.hvp(params, vector))
 
 
+class _Spent(Exception):
+    """Ends SciPy's run from inside, as not every method heeds `StopIteration`."""
+
+
 @dataclasses.dataclass(frozen=True, init=False)
 class SciPy:
-    """`SciPy("L-BFGS-B", gtol=1e-9)`: a SciPy method and its options, for `compare`.
+    """`SciPy("L-BFGS-B", gtol=1e-9)`: a SciPy method, with its options and `tol`, for `compare`.
 
     SciPy's own tests end the run, as `STOPPED`. It is `CONVERGED` only if it passes jaxreg's test.
     """
@@ -43,47 +59,26 @@ class SciPy:
         if str(method).lower() not in _METHODS:
             raise ValueError(f"method must be one of {sorted(_METHODS)}, not {method!r}.")
         vars(self).update(method=method, options=options)
+        self._require_known_options()
 
     def run(self, task: Task, request: Request) -> Result:
-        import scipy.optimize  # slow to import
-
-        watched = _Watched(task.smooth, task.start)
-        arguments = self._arguments(task, request, watched)
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                outcome = scipy.optimize.minimize(
-                    x0=task.start, callback=watched.record, **arguments
-                )
-            except (ValueError, np.linalg.LinAlgError) as error:  # some raise on meeting a NaN
-                if not watched.started:
-                    raise
-                outcome = scipy.optimize.OptimizeResult(
-                    x=watched.last, success=False, message=error
-                )
-        if np.any(outcome.x != watched.last):
-            watched.record(outcome.x)
+        watched = _Watched(task.smooth, task.start, request.max_steps)
+        end, ending, message = self._minimize(task, request, watched)
         seconds, history = watched.elapsed(), watched.history()
+        if not np.isfinite(history.value[-1]):
+            end, ending = task.start, Status.DIVERGED
 
-        end = outcome.x if np.isfinite(outcome.x).all() else task.start
         judge = GradientDescent(1.0) if task.nonsmooth is None else FISTA()
         at_end = task._replace(start=end.astype(task.start.dtype), start_is_given=True)
         began = time.perf_counter()
         verdict = solve(at_end, Request(judge, request.tol, max_steps=0))[0]
-        steps, status = len(history.value) - 1, verdict.status
-        if status == Status.MAX_STEPS:
-            spent = (
-                "iterations" in str(outcome.message).lower()
-                or "evaluations" in str(outcome.message).lower()
-            )
-            status = (
-                Status.STOPPED if outcome.success else Status.MAX_STEPS if spent else Status.STALLED
-            )
+        failed = verdict.status == Status.MAX_STEPS or ending == Status.DIVERGED
         result = dataclasses.replace(
             verdict,
             params=end,
-            status=status,
-            message=f"SciPy {'succeeded' if outcome.success else 'failed'}: {outcome.message}",
-            steps=steps,
+            status=ending if failed and verdict.status != Status.NOT_FINITE else verdict.status,
+            message=message,
+            steps=len(history.value) - 1,
             passes=watched.passes,
             seconds=seconds,
             check_seconds=time.perf_counter() - began,
@@ -91,16 +86,59 @@ class SciPy:
         )
         return shaped(result, task.layout.unflatten)
 
+    def _minimize(
+        self, task: Task, request: Request, watched: "_Watched"
+    ) -> tuple[np.ndarray, Status, str]:
+        """The last point, and how SciPy's run ended."""
+        import scipy.optimize  # slow to import
+
+        arguments = self._arguments(task, request, watched)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                outcome = scipy.optimize.minimize(x0=task.start, callback=watched.step, **arguments)
+        except _Spent:
+            return watched.last, Status.MAX_STEPS, "Not converged: the budget of steps is spent."
+        except (ValueError, np.linalg.LinAlgError) as error:  # some raise on meeting a NaN
+            if not watched.started:
+                raise
+            return watched.last, Status.STALLED, f"SciPy failed: {error}"
+        if np.any(outcome.x != watched.last):
+            watched.record(outcome.x)
+        if outcome.success:
+            return outcome.x, Status.STOPPED, f"SciPy succeeded: {outcome.message}"
+        spent = outcome.status in _OUT_OF_STEPS.get(self.method.lower(), (1,))
+        ending = Status.MAX_STEPS if spent else Status.STALLED
+        return outcome.x, ending, f"SciPy failed: {outcome.message}"
+
+    def _require_known_options(self) -> None:
+        """SciPy only warns of an unknown option, before its first evaluation."""
+        import scipy.optimize  # slow to import
+
+        def stop(*_: Any) -> None:
+            raise _Spent
+
+        functions = dict.fromkeys(("fun", "jac", "hess"), stop)
+        watching = warnings.catch_warnings(record=True, action="always")
+        with watching as caught, contextlib.suppress(_Spent):
+            scipy.optimize.minimize(x0=np.zeros(1), **functions, **self._settings())
+        for warning in caught or ():
+            _, found, names = str(warning.message).partition("Unknown solver options: ")
+            if found:
+                raise ValueError(
+                    f"SciPy's {self.method} has no option {names}; "
+                    f"see scipy.optimize.show_options('minimize', {self.method!r})."
+                )
+
+    def _settings(self) -> dict[str, Any]:
+        options = dict(self.options)
+        return {"method": self.method.lower(), "tol": options.pop("tol", None), "options": options}
+
     def _arguments(self, task: Task, request: Request, watched: "_Watched") -> dict[str, Any]:
         method = self.method.lower()
-        budget = "maxfun" if method == "tnc" else "maxiter"
-        options = self.options | ({} if request.max_steps is None else {budget: request.max_steps})
-        arguments = {
-            "method": method,
-            "options": options,
-            "fun": watched.value_and_grad,
-            "jac": True,
-        }
+        arguments: dict[str, Any] = self._settings() | {"fun": watched.value_and_grad, "jac": True}
+        # `watched` keeps the budget, since some methods would count it in evaluations.
+        if request.max_steps is not None:
+            arguments["options"].setdefault("maxfun" if method == "tnc" else "maxiter", _NO_LIMIT)
         if method in _NO_GRADIENT:
             arguments |= {"fun": lambda x: watched.value_and_grad(x)[0], "jac": None}
         if method in _HESSIAN:
@@ -120,7 +158,8 @@ class SciPy:
 class _Watched:
     """An objective for SciPy that counts passes, and scores iterates with the clock stopped."""
 
-    def __init__(self, objective: Objective, start: np.ndarray) -> None:
+    def __init__(self, objective: Objective, start: np.ndarray, max_steps: int | None) -> None:
+        self._max_steps = np.inf if max_steps is None else max_steps
         self._objective, self._dtype = objective, start.dtype
         self._costs = objective.costs(len(start))
         self._entries: list[tuple[Any, ...]] = []
@@ -131,7 +170,7 @@ class _Watched:
         value, grad = _value_and_grad(self._objective, x.astype(self._dtype))
         evaluated = float(value), np.array(grad, float)
         if not self.started:
-            self.record(x)  # the start costs one evaluation, as it does for every optimizer
+            self.step(x)  # the start costs one evaluation, as it does for every optimizer
         return evaluated
 
     def hessian(self, x: np.ndarray) -> np.ndarray:
@@ -151,7 +190,12 @@ class _Watched:
     def elapsed(self) -> float:
         return time.perf_counter() - self._began
 
-    def record(self, x: np.ndarray, *_: Any) -> None:
+    def step(self, x: np.ndarray, *_: Any) -> None:
+        self.record(x)
+        if len(self._entries) > self._max_steps:
+            raise _Spent
+
+    def record(self, x: np.ndarray) -> None:
         seconds, self.last = self.elapsed(), np.array(x)
         value, grad = map(np.asarray, _value_and_grad(self._objective, x.astype(self._dtype)))
         params = self.last if len(x) <= MAX_LOGGED_PARAMS else None
