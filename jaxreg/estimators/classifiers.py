@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from jaxreg import losses
 from jaxreg.estimators.base import LinearModel, mixed
-from jaxreg.estimators.scoring import fold_scores, score
+from jaxreg.estimators.scoring import drawn_splits, fold_scores, score
 from jaxreg.losses.facts import Loss, as_loss
 from jaxreg.objectives.problem import Problem
 from jaxreg.regression.paths import Penalties
@@ -125,8 +125,9 @@ class _Logistic(_LinearClassifier):
     _: KW_ONLY
     #: If given, overrides the ratio: None for no penalty, "l2", "l1" or "elasticnet".
     penalty: str | None = "ratio"
-    #: These have no effect.
+    #: scikit-learn's solvers share one minimum, but for "liblinear" with an intercept.
     solver: str = "auto"
+    #: These choose only how scikit-learn gets there.
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0
@@ -134,14 +135,23 @@ class _Logistic(_LinearClassifier):
     intercept_scaling: float = 1
 
     def _penalties(self, alpha: Any, ratio: Any) -> dict[str, Any]:
+        return mixed(alpha * (self.penalty is not None), self._ratio(ratio))
+
+    def _ratio(self, ratio: Any) -> Any:
         ratios = {None: 0, "l2": 0, "l1": 1, "elasticnet": ratio, "ratio": ratio or 0}
         if self.penalty not in ratios:
             raise ValueError(
                 f"penalty must be None, 'l2', 'l1' or 'elasticnet', not {self.penalty!r}."
             )
-        return mixed(alpha * (self.penalty is not None), ratios[self.penalty])
+        return ratios[self.penalty]
 
     def _unpenalised(self, X: Any, codes: np.ndarray, weights: Any) -> Problem:
+        if self.solver == "liblinear" and (self.fit_intercept or len(self.classes_) > 2):
+            raise ValueError(
+                "solver='liblinear' fits another model: it penalises the intercept, and takes only "
+                "two classes. Leave solver out; or, for that penalty, append a column of "
+                "intercept_scaling to X and pass fit_intercept=False."
+            )
         return self._problem(self._usual_loss(), X, codes, self._with_class_weights(codes, weights))
 
 
@@ -185,6 +195,8 @@ class LogisticRegressionCV(_Logistic):
         return score(self, self.scoring, X, y, sample_weight)
 
     def _problems(self, X: Any, codes: np.ndarray, weights: Any) -> list[Problem]:
+        if self.Cs is not None and not (np.isscalar(self.alphas) and self.alphas == 10):
+            raise ValueError("Give Cs or alphas, not both: alphas is 1/Cs.")
         problem, given = (
             self._unpenalised(X, codes, weights),
             self.alphas if self.Cs is None else self.Cs,
@@ -195,17 +207,17 @@ class LogisticRegressionCV(_Logistic):
             self.alphas_ = np.ravel(
                 real_array("alphas", given) if self.Cs is None else _inverse("Cs", given)
             )
-        self.l1_ratios_ = np.ravel(0.0 if self.l1_ratios is None else self.l1_ratios)
+        ratios = np.ravel(0.0 if self.l1_ratios is None else self.l1_ratios)
+        self.l1_ratios_ = np.array([self._ratio(ratio) for ratio in ratios], float)
         model = LogisticRegression()
-        model.classes_, labels = self.classes_, self.classes_[codes]
+        model.classes_ = np.arange(len(self.classes_))  # scikit-learn's scorers see codes too
+        splits = drawn_splits(self.cv, X, codes, classifier=True)
         by_ratio = [
             fold_scores(
                 model,
                 problem,
-                labels,
-                weights,
                 Penalties.of(problem, **self._penalties(self.alphas_, ratio)),
-                self.cv,
+                splits,
                 self.scoring,
                 self._request(),
             )
@@ -214,7 +226,8 @@ class LogisticRegressionCV(_Logistic):
         self.scores_, params = (np.stack(part, axis=1) for part in zip(*by_ratio, strict=True))
         self.coefs_paths_ = problem.arrangement.table(params)
         means = np.nan_to_num(self.scores_.mean(axis=0), nan=-np.inf)
-        ratio, alpha = np.unravel_index(means.argmax(), means.shape)
+        # As in scikit-learn, a tie goes to the first alpha, and then to the first ratio.
+        alpha, ratio = np.unravel_index(means.T.argmax(), means.T.shape)
         self.alpha_, self.l1_ratio_ = float(self.alphas_[alpha]), float(self.l1_ratios_[ratio])
         with np.errstate(divide="ignore"):
             self.Cs_ = 1 / self.alphas_

@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 
 from jaxreg import losses
 from jaxreg.estimators.base import LinearModel, mixed
-from jaxreg.estimators.scoring import fold_scores, predicting, score
+from jaxreg.estimators.scoring import drawn_splits, fold_scores, predicting, score
 from jaxreg.losses.facts import as_loss
 from jaxreg.objectives.problem import Problem
 from jaxreg.regression.leave_one_out import left_out_predictions
@@ -147,26 +147,16 @@ class RidgeCV(_LinearRegressor):
     def _problems(self, X: Any, targets: np.ndarray, weights: Any) -> list[Problem]:
         if self.cv is None and X.shape[0] < 2:
             raise ValueError("Leaving one out needs at least 2 rows, but X has 1 sample.")
+        if self.cv is not None and self.store_cv_results:
+            raise ValueError("store_cv_results keeps leave-one-out results, so it needs cv=None.")
         problems = super()._problems(X, targets, weights)
         penalties = Penalties.of(problems[0], self.alphas, 0)
         if self.cv is None:
             scores = self._left_out_scores(problems, penalties.l2)
         else:
-            scores = np.array(
-                [
-                    fold_scores(
-                        Ridge(),
-                        problem,
-                        problem.data.y,
-                        weights,
-                        penalties,
-                        self.cv,
-                        self.scoring,
-                        self._request(),
-                    )[0].mean(axis=0)
-                    for problem in problems
-                ]
-            )
+            splits = drawn_splits(self.cv, X, targets[0], classifier=False)
+            terms = penalties, splits, self.scoring, self._request()
+            scores = np.mean([fold_scores(Ridge(), problem, *terms)[0] for problem in problems], 1)
         scores = np.nan_to_num(
             scores if self.alpha_per_target else scores.mean(axis=0, keepdims=True), nan=-np.inf
         )

@@ -12,23 +12,30 @@ from jaxreg.regression.paths import Penalties, follow_each, warn_of_failures
 from jaxreg.regression.validation import fold_weights
 from jaxreg.solving.request import Request
 
+Splits = list[tuple[np.ndarray, np.ndarray]]
+
+
+def drawn_splits(cv: Any, X: Any, y: np.ndarray, classifier: bool) -> Splits:
+    """Draw the folds once: a shuffling splitter gives others each time, and a generator none."""
+    splits = list(check_cv(cv, y, classifier=classifier).split(X, y))
+    if not splits:
+        raise ValueError("cv gave no folds. A generator can be used only once; pass a list.")
+    return splits
+
 
 def fold_scores(
     model: Any,
     problem: Problem,
-    y: np.ndarray,
-    weights: Any,
     penalties: Penalties,
-    cv: Any,
+    splits: Splits,
     scoring: Any,
     request: Request,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores and the flat parameters, for each fold and each pair of penalties.
 
-    `model` is an estimator to put coefficients into. `y` and `weights` are as its scorer sees them.
+    `model` is an estimator to put coefficients into. Its scorer sees the problem's y and weights.
     """
-    X, scores = problem.data.X, []
-    splits = list(check_cv(cv, y, classifier=is_classifier(model)).split(X, y))
+    X, y, weights, scores = problem.data.X, problem.data.y, problem.data.weights, []
     found = follow_each(
         problem, [fold_weights(problem, rows) for rows, _ in splits], penalties, request
     )
