@@ -1,5 +1,7 @@
 """Users' functions of pytrees, in NumPy or JAX, as functions of flat float64 vectors."""
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +13,7 @@ import numpy as np
 from jaxreg.runtime.checks import real_array, require_finite
 from jaxreg.runtime.flat import flatten
 from jaxreg.runtime.pinning import Pinned
+from jaxreg.verification.loops import PythonLoops, within_budget
 
 Function = Callable[..., Any]
 
@@ -102,9 +105,21 @@ class Caller:
     def __call__(self, *vectors: np.ndarray) -> Any:
         """The result, or None if the function raises, as it may outside its domain."""
         try:
-            return self._call(self._array, vectors)
+            return self._ending(*vectors)
         except Exception:
             return None
+
+    @functools.cached_property
+    def _ending(self) -> Function:
+        """The function, with a budget for its loops."""
+        with contextlib.suppress(Exception):  # JAX may be unable to trace it
+            if compiled := within_budget(self.traced, *self._vectors):
+                return compiled
+        return PythonLoops(lambda *vectors: self._call(self._array, vectors), *self._vectors)
+
+    def iterates(self) -> bool:
+        """Whether it runs a `while` loop, which may stop at a tolerance short of rounding."""
+        return not isinstance(self._ending, PythonLoops) or self._ending.iterates
 
     def traced(self, *vectors: Any) -> Any:
         return self._call(jnp.asarray, vectors)

@@ -16,6 +16,10 @@ from jaxreg.verification.trial import Trial, Verdict
 from jaxreg.verification.witnesses import Autodiff, Differences, Witness
 
 _NOTHING_TO_CHECK = "JAX cannot differentiate f, so there is nothing to check; pass grad."
+_IGNORED_COTANGENT = (
+    "a backward rule that is not linear in its cotangent. It is right for f alone, and wrong once "
+    "f is scaled or composed; multiply by the cotangent"
+)
 
 
 def check_derivatives(
@@ -77,6 +81,7 @@ class _Check:
             autodiff = None  # the derivative of a wrong gradient tells nothing new
         if autodiff:
             self._try(autodiff, differences)
+            self._try_cotangents(autodiff)
         trusted = self._verdict(autodiff) <= Verdict.UNDECIDED
         for claim in claims:
             self._try(claim, Autodiff(autodiff) if autodiff and trusted else differences)
@@ -94,6 +99,20 @@ class _Check:
             pattern = f"a wrong shape: {error}"
             finding = Finding(claim.name, claim.order, Verdict.WRONG, "its shape", pattern)
         self.findings[claim.name] = finding
+
+    def _try_cotangents(self, gradient: Derivative) -> None:
+        """`jax.grad` starts from a cotangent of 1, for which a rule that ignores it is right."""
+        for at in gradient.rescaled:
+            same = (np.array_equal(at(p), gradient.at(p), True) for p in self.probes.points)
+            if self._verdict(gradient) == Verdict.WRONG or all(same):
+                continue
+            trial = Trial(gradient._replace(at=at), Autodiff(gradient), self.probes, None)
+            if trial.verdict == Verdict.WRONG:
+                self.findings[gradient.name] = dataclasses.replace(
+                    summarise(trial, self.subject, None),
+                    witness="scaling its cotangent",
+                    pattern=_IGNORED_COTANGENT,
+                )
 
     def _settle(self, autodiff: Derivative, claim: Derivative) -> None:
         """Where differences are too blunt, a formula by hand is the independent evidence."""

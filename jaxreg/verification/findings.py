@@ -24,6 +24,8 @@ def summarise(trial: Trial, subject: Subject, gradient: Derivative | None) -> Fi
         note = "The function is too noisy, too steep or too near the edge of its domain there."
     elif verdict == Verdict.RIGHT and claim.float32:
         note = "That allows for float32 rounding, which may hide a smaller error."
+    elif verdict == Verdict.RIGHT and claim.iterates:
+        note = "That allows for a while loop's stopping short, which may hide a smaller error."
     return Finding(
         claim.name,
         claim.order,

@@ -10,11 +10,15 @@ import numpy as np
 from jaxreg.objectives.problem import Problem
 from jaxreg.verification.axes import MAX_SINGLE_AXES, Axes
 from jaxreg.verification.calling import Caller, Function, Space, require_finite_scalar
+from jaxreg.verification.loops import PythonLoops, within_budget
 
 # Rounding that is the same at every point, as in a stored XᵀX, cannot be measured. These shares of
 # an entry's terms allow for it.
 FLOAT64_MARGIN = 1e-12
 FLOAT32_MARGIN = 2e-5
+# Powers of two, so that a linear rule gives exactly the same gradient.
+_COTANGENTS = (-2.0, 4.0)
+_TANGENTS_AT_ONCE = 64
 AUTODIFF_NAMES = {1: "JAX's gradient", 2: "JAX's Hessian"}
 
 
@@ -26,10 +30,14 @@ class Derivative(NamedTuple):
     #: Maps a point to the gradient, or to a function that multiplies by the Hessian.
     at: Function
     float32: bool
+    #: Whether it, or f, comes from a `while` loop.
+    iterates: bool = False
+    #: If it comes from reverse mode, the same gradient found by way of other cotangents than 1.
+    rescaled: tuple[Function, ...] = ()
 
     @property
     def margin(self) -> float:
-        return FLOAT32_MARGIN if self.float32 else FLOAT64_MARGIN
+        return FLOAT32_MARGIN if self.float32 or self.iterates else FLOAT64_MARGIN
 
     def table(self, point: np.ndarray, rows: Axes, columns: Axes) -> np.ndarray:
         """The entries along the axes. A gradient is one row."""
@@ -46,6 +54,7 @@ class Subject(NamedTuple):
     #: JAX's derivatives by their order, as far as it can take them.
     autodiff: dict[int, Derivative]
     float32: bool
+    iterates: bool
 
     @classmethod
     def of(cls, f: Any, x: Any) -> "Subject":
@@ -62,17 +71,20 @@ class Subject(NamedTuple):
             return np.nan if result is None or np.iscomplexobj(result) else float(result)
 
         value = _compiled(caller.traced, space.x) or plain_value
-        found = (
-            _problems_derivatives(problem, space.x)
-            if isinstance(problem, Problem)
-            else _autodiff(caller.traced, space.x)
-        )
+        rescaled: tuple[Function, ...] = ()
+        if isinstance(problem, Problem):
+            found = _problems_derivatives(problem, space.x)
+        else:
+            found, rescaled = _autodiff(caller.traced, space.x)
         float32 = space.float32 or caller.uses_float32()
+        iterates = not isinstance(problem, Problem) and caller.iterates()
         autodiff = {
-            order: Derivative(AUTODIFF_NAMES[order], order, at, float32)
+            order: Derivative(
+                AUTODIFF_NAMES[order], order, at, float32, iterates, rescaled * (order == 1)
+            )
             for order, at in enumerate(found, start=1)
         }
-        return cls(space, lambda point: float(value(point)), autodiff, float32)
+        return cls(space, lambda point: float(value(point)), autodiff, float32, iterates)
 
     def users(self, name: str, function: Function) -> Derivative:
         """The argument `grad`, `hessian` or `hvp`. It counts as NaN wherever it raises."""
@@ -89,10 +101,10 @@ class Subject(NamedTuple):
 
         if caller.at_x is None:
             raise TypeError(f"{name} returns None; it must return the derivative.")
-        float32 = self.float32 or caller.uses_float32()
+        rough = self.float32 or caller.uses_float32(), self.iterates or caller.iterates()
         if name == "grad":
-            return Derivative(name, 1, vector, float32)
-        return Derivative(name, 2, _by_products(vector) if name == "hvp" else product, float32)
+            return Derivative(name, 1, vector, *rough)
+        return Derivative(name, 2, _by_products(vector) if name == "hvp" else product, *rough)
 
 
 def _problems_derivatives(problem: Problem, x: np.ndarray) -> list[Function]:
@@ -103,22 +115,42 @@ def _problems_derivatives(problem: Problem, x: np.ndarray) -> list[Function]:
     return [gradient, lambda point: problem.hessian(point).dot]
 
 
-def _autodiff(f: Function, x: np.ndarray) -> list[Function]:
-    """As many of the gradient and the Hessian as JAX can take."""
-    gradient = jax.grad(f)
+def _autodiff(f: Function, x: np.ndarray) -> tuple[list[Function], tuple[Function, ...]]:
+    """As many of the gradient and the Hessian as JAX can take, and `Derivative.rescaled`."""
 
+    def backward(point: Any, cotangent: Any) -> Any:
+        value, pull_back = jax.vjp(f, point)
+        return pull_back(cotangent.astype(value.dtype))[0] / cotangent
+
+    def onward(point: Any) -> Any:  # the only way through a `while_loop`
+        def slope(index: Any) -> Any:
+            return jax.jvp(f, (point,), (jnp.zeros_like(point).at[index].set(1),))[1]
+
+        return jax.lax.map(slope, jnp.arange(len(x)), batch_size=_TANGENTS_AT_ONCE)
+
+    # Uncompiled, JAX can also follow Python's `if`.
+    for prepare in (_compiled, _working):
+        if pulled := prepare(backward, x, np.array(1.0)):
+            first, *rescaled = (_with_cotangent(pulled, c) for c in (1.0, *_COTANGENTS))
+            return [first, *_hessian(jax.grad(f), x, prepare)], tuple(rescaled)
+        if pushed := prepare(onward, x):
+            return [pushed, *_hessian(onward, x, prepare)], ()
+    return [], ()
+
+
+def _with_cotangent(pulled: Function, cotangent: float) -> Function:
+    return lambda point: pulled(point, np.array(cotangent))
+
+
+def _hessian(gradient: Function, x: np.ndarray, prepare: Function) -> list[Function]:
     def forward(point: Any, vector: Any) -> Any:
         return jax.jvp(gradient, (point,), (vector,))[1]
 
     def reverse(point: Any, vector: Any) -> Any:  # the only way through a `custom_vjp`
         return jax.vjp(gradient, point)[1](vector)[0]
 
-    # Uncompiled, JAX can also follow Python's `if`.
-    for prepare in (_compiled, _working):
-        if first := prepare(gradient, x):
-            second = prepare(forward, x, x) or prepare(reverse, x, x)
-            return [first, _by_products(second)] if second else [first]
-    return []
+    product = prepare(forward, x, x) or prepare(reverse, x, x)
+    return [_by_products(product)] if product else []
 
 
 def _by_products(hvp: Function) -> Function:
@@ -127,9 +159,8 @@ def _by_products(hvp: Function) -> Function:
 
 def _compiled(function: Function, *examples: np.ndarray) -> Function | None:
     """`function` compiled at its first call, or None if JAX cannot trace it."""
-    compiled = jax.jit(function)
     try:
-        compiled.trace(*examples)
+        compiled = within_budget(function, *examples) or jax.jit(function)
     except Exception:
         return None
     return lambda *vectors: np.asarray(compiled(*vectors), float)
@@ -138,12 +169,15 @@ def _compiled(function: Function, *examples: np.ndarray) -> Function | None:
 def _working(function: Function, *examples: np.ndarray) -> Function | None:
     """`function`, giving NaN wherever it raises, or None if it raises on the examples."""
 
-    def call(*vectors: np.ndarray) -> np.ndarray | None:
-        try:
-            return np.asarray(function(*map(jnp.array, vectors)), float)
-        except Exception:
-            return None
-
-    if call(*examples) is None:
+    try:
+        ending = PythonLoops(lambda *vectors: function(*map(jnp.array, vectors)), *examples)
+    except Exception:
         return None
-    return lambda *vectors: vectors[0] * np.nan if (found := call(*vectors)) is None else found
+
+    def call(*vectors: np.ndarray) -> np.ndarray:
+        try:
+            return np.asarray(ending(*vectors), float)
+        except Exception:
+            return vectors[0] * np.nan
+
+    return call
