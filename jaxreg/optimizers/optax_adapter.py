@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from jax.flatten_util import ravel_pytree
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
-from jaxreg.optimizers.stochastic import SGD, require_batching, run_epoch
+from jaxreg.optimizers.stochastic import SGD, key_of, require_batching, run_epoch
 from jaxreg.runtime.flat import Layout
 from jaxreg.runtime.precision import is_traced
 
@@ -34,13 +35,15 @@ class Optax(Optimizer):
     """`Optax(optax.adam, learning_rate=0.1)`: optax's update rule under jaxreg's driver.
 
     Give the factory and its settings, and new floats will not recompile. A transformation that is
-    already built works too. It sees all rows unless given a `batch_size`.
+    already built works too. It sees all rows unless given a `batch_size`. `seed` fixes
+    the shuffle, and the noise of a factory that takes a `key`.
     """
 
     build: Callable[..., Any]
     numbers: dict[str, Any]
     batch_size: int | None
     seed: Any
+    draws: bool = dataclasses.field(default=False, repr=False)
     tree: _Tree = dataclasses.field(default=_Tree(), repr=False)
 
     def __init__(
@@ -52,16 +55,14 @@ class Optax(Optimizer):
         if not callable(factory):
             raise TypeError("Optax needs a factory, as in Optax(optax.adam, learning_rate=0.1).")
         require_batching(1 if batch_size is None else batch_size, seed)
-        if not isinstance(factory(**settings), optax.GradientTransformation):
-            raise TypeError(f"{factory!r} does not build an optax transformation.")
-        numbers = {
-            name: settings.pop(name)
-            for name, value in list(settings.items())
-            if isinstance(value, float | np.floating | jax.Array) or is_traced(value)
-        }
+        parameters = inspect.signature(factory).parameters
+        draws = "key" in parameters and "key" not in settings
+        numbers = {name: settings.pop(name) for name in list(settings) if _is_data(settings[name])}
         build = functools.partial(factory, **settings)
         vars(self).update(build=build, numbers=numbers, batch_size=batch_size, seed=seed)
-        vars(self).update(tree=_Tree())
+        vars(self).update(draws=draws, tree=_Tree())
+        if not isinstance(self._transformation(), optax.GradientTransformation):
+            raise TypeError(f"{factory!r} does not build an optax transformation.")
 
     @property
     def default_max_steps(self) -> int:  # type: ignore[override]
@@ -74,7 +75,7 @@ class Optax(Optimizer):
         return self if layout is None else self.replace(tree=_Tree(layout))
 
     def init(self, objective: Objective, point: Point) -> Any:
-        state = self.build(**self.numbers).init(self.tree.of(point.params))
+        state = self._transformation().init(self.tree.of(point.params))
         # A loop's state must keep its types, and optax's first state may be narrower than the next.
         later = jax.eval_shape(lambda: self._update(objective.uncounted(), point, state)[1])
         return jnp.int32(0), jax.tree.map(
@@ -94,6 +95,9 @@ class Optax(Optimizer):
             params, inner = run_epoch(objective, self.batch_size, self.seed, epoch, update, start)
         return objective.at(params), (epoch + 1, inner)
 
+    def _transformation(self) -> Any:
+        return self.build(**self.numbers, **({"key": key_of(self.seed)} if self.draws else {}))
+
     def _update(self, objective: Objective, point: Point, state: Any) -> tuple[jax.Array, Any]:
         @jax.custom_jvp
         def value(params: jax.Array) -> jax.Array:
@@ -105,11 +109,17 @@ class Optax(Optimizer):
             return there.value, there.grad @ tangents[0]
 
         params, grad = self.tree.of(point.params), self.tree.of(point.grad)
-        transformation = optax.with_extra_args_support(self.build(**self.numbers))
+        transformation = optax.with_extra_args_support(self._transformation())
         move, state = transformation.update(
             grad, state, params, value=point.value, grad=grad, value_fn=lambda p: value(_flat(p))
         )
         return _flat(optax.apply_updates(params, move)), state
+
+
+def _is_data(setting: Any) -> bool:
+    if isinstance(setting, jax.Array):
+        return is_traced(setting) or jnp.issubdtype(setting.dtype, jnp.number)
+    return isinstance(setting, float | np.floating)
 
 
 def _flat(tree: Any) -> jax.Array:

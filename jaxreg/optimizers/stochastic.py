@@ -32,11 +32,15 @@ def run_epoch(
     """
     rows = objective.row_count()
     size = min(batch_size, rows)
-    key = jax.random.fold_in(jax.random.key(jnp.asarray(seed).astype(jnp.uint32)), epoch)
+    key = jax.random.fold_in(key_of(seed), epoch)
     batches = jax.random.permutation(key, rows)[: rows - rows % size].reshape(-1, size)
     return lax.scan(lambda c, batch: (update(objective.minibatch(batch), c), None), carry, batches)[
         0
     ]
+
+
+def key_of(seed: Any) -> jax.Array:
+    return jax.random.key(jnp.asarray(seed).astype(jnp.uint32))
 
 
 def require_batching(batch_size: int, seed: Any) -> None:
