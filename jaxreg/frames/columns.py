@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
+from narwhals.dependencies import get_pandas, get_pyarrow
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 _BOOLEANS = (bool, np.bool_)
@@ -25,17 +26,21 @@ class Column(NamedTuple):
     values: np.ndarray
     #: The declared levels of a categorical type: empty if it has no order, None for other types.
     declared: tuple[Any, ...] | None = None
+    #: Whether the type says that those levels rise. pandas lists even unordered ones.
+    is_ordered: bool = False
 
     @classmethod
     def of(cls, source: Any) -> "Column":
         """Read a series, an array or a list."""
+        source = _as_series(source)
         series = nw.from_native(source, series_only=True, pass_through=True)
         if not isinstance(series, nw.Series):
             return cls(_from_array(source))
         if series.implementation.is_pandas() and source.dtype == "category":
             return _from_pandas_categorical(source)
         if series.dtype in (nw.Categorical, nw.Enum):
-            return cls(_objects(series), _declared_order(series))
+            order = _declared_order(series)
+            return cls(_objects(series), order, is_ordered=bool(order))
         # NumPy would turn integers with gaps into floats, and nested values into a matrix.
         is_altered = series.dtype.is_nested() or (series.dtype.is_integer() and series.null_count())
         return cls(_objects(series) if is_altered else np.asarray(source))
@@ -82,6 +87,18 @@ def is_text(values: Any) -> bool:
     return np.asarray(values).dtype.kind in "OUT"
 
 
+def _as_series(source: Any) -> Any:
+    """Categories in the containers that narwhals does not read, moved to those that it does."""
+    pandas, arrow = get_pandas(), get_pyarrow()
+    if pandas and isinstance(source, pandas.Categorical | pandas.CategoricalIndex):
+        return pandas.Series(source)
+    stored = getattr(getattr(source, "dtype", None), "pyarrow_dtype", None)
+    if stored is not None and arrow.types.is_dictionary(stored):
+        source = arrow.array(source)
+    is_bare = arrow and isinstance(source, arrow.DictionaryArray)
+    return arrow.chunked_array([source]) if is_bare else source
+
+
 def _from_array(source: Any) -> np.ndarray:
     if np.ma.is_masked(source):
         return np.where(source.mask, np.array(None), source.data)
@@ -96,7 +113,7 @@ def _from_pandas_categorical(series: Any) -> Column:
         series = series.cat.rename_categories(str)  # such as the intervals of pd.cut
     # Numbers stay out of Python objects unless some are missing.
     values = np.asarray(series.astype(object) if series.hasnans else series)
-    return Column(values, tuple(series.cat.categories.tolist()))
+    return Column(values, tuple(series.cat.categories.tolist()), bool(series.cat.ordered))
 
 
 def _declared_order(series: nw.Series[Any]) -> tuple[Any, ...]:

@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jaxreg.frames.blocks import MAX_COLUMNS, Block, side_by_side
 from jaxreg.frames.columns import Kind
 from jaxreg.frames.factors import Factor, Source
@@ -26,6 +28,8 @@ class Design(NamedTuple):
     kinds: dict[Hashable, Kind]
     factors: tuple[Factor, ...]
     terms: tuple[Term, ...]
+    #: Their sum is added to z.
+    offsets: tuple[Factor, ...] = ()
 
     @classmethod
     def of_numbers(cls, labels: Sequence[Hashable]) -> "Design":
@@ -41,6 +45,29 @@ class Design(NamedTuple):
         kinds = {label: c.kind for label, c in sample.columns.items() if str(label) in used}
         products = [[index[source] for source in term] for term in terms]
         return cls(kinds, factors, tuple(_without_redundancy(products, factors, intercept)))
+
+    def with_offsets(self, sources: Sequence[Source], sample: Sample) -> "Design":
+        offsets = tuple(Factor(source, None, source.read(sample)[1]) for source in sources)
+        used = {name for source in sources for name in source.columns()}
+        kinds = {label: c.kind for label, c in sample.columns.items() if str(label) in used}
+        return self._replace(kinds=self.kinds | kinds, offsets=offsets)
+
+    def with_offset_column(self, label: Hashable) -> "Design":
+        kinds = self.kinds | {label: self.kinds.get(label, Kind.NUMBERS)}
+        return self._replace(kinds=kinds, offsets=(Factor(Source(label)),))
+
+    def columns_of(self, factors: Sequence[Factor]) -> tuple[Hashable, ...]:
+        used = {name for factor in factors for name in factor.source.columns()}
+        return tuple(label for label in self.kinds if str(label) in used)
+
+    def offset(self, sample: Sample) -> np.ndarray:
+        total = np.zeros(len(sample.rows))
+        for source, _, states in self.offsets:
+            column = source.read(sample, states)[0]
+            if column.kind is Kind.TEXT or column.values.ndim > 1:
+                raise ValueError(f"{source} must hold one number for each row, to be an offset.")
+            total += column.values
+        return total
 
     def build(self, sample: Sample) -> tuple[Any, tuple[Hashable, ...]]:
         """The matrix, and the names of its columns."""
@@ -64,8 +91,8 @@ class Design(NamedTuple):
         return side_by_side(blocks, len(sample.rows)), tuple(names)
 
     def _require_same_kinds(self, sample: Sample) -> None:
-        for label, fitted in self.kinds.items():
-            found = sample.columns[label].kind
+        for label in self.columns_of(self.factors):
+            fitted, found = self.kinds[label], sample.columns[label].kind
             # Most files cannot say that numbers are categories.
             if found is not fitted and (fitted, found) != (Kind.NUMBERED_CATEGORIES, Kind.NUMBERS):
                 raise ValueError(

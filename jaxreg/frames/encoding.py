@@ -1,7 +1,7 @@
 """`encode`: from a frame to arrays, and an `Encoding` that does the same to new rows."""
 
 import dataclasses
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,8 +33,18 @@ class Encoding:
 
     @property
     def inputs(self) -> tuple[Hashable, ...]:
-        """The columns that `apply` needs."""
+        """The columns that prediction needs: those of the matrix, and of the offset."""
         return tuple(self.design.kinds)
+
+    @property
+    def matrix_inputs(self) -> tuple[Hashable, ...]:
+        """The columns that `apply` needs."""
+        return self.design.columns_of(self.design.factors)
+
+    @property
+    def offset_inputs(self) -> tuple[Hashable, ...]:
+        """The columns that `offset` needs. There are none unless the offset was named."""
+        return self.design.columns_of(self.design.offsets)
 
     @property
     def levels(self) -> dict[Hashable, tuple[Any, ...]]:
@@ -43,15 +53,17 @@ class Encoding:
 
     def apply(self, frame: Any) -> Any:
         """The matrix for new rows. Columns go by name, and others are ignored."""
-        table = Table(frame)
-        table.require(self.inputs, "that the model was fitted to")
+        table, labels = Table(frame), self.matrix_inputs
+        table.require(labels, "that the model was fitted to")
         if self.formula is None and not self.levels:
-            matrix = table.finite_matrix(self.inputs)
+            matrix = table.finite_matrix(labels)
             if matrix is not None:
                 return matrix
-        columns = {label: table.column(label) for label in self.inputs}
-        kept = complete_rows(table.rows, columns, {}, "fill it, or leave out the row")
-        return self.design.build(Sample.of(columns, kept))[0]
+        return self.design.build(_new_rows(labels, table.column, table.rows))[0]
+
+    def offset(self, read: Callable[[Hashable], Column], rows: int) -> np.ndarray:
+        """The offset of new rows, whose columns `read` gives."""
+        return self.design.offset(_new_rows(self.offset_inputs, read, rows))
 
     def to_json(self) -> dict[str, Any]:
         head = {"formula": self.formula, "target": self.target}
@@ -66,6 +78,7 @@ class Encoding:
             design = storage.read_design(data)
             # Building a matrix with no rows shows that the parts fit together.
             _, names = design.build(_no_rows(design))
+            design.offset(_no_rows(design))
             storage.require(names == storage.read_label(data["names"]), "the names do not match")
         except KeyError as error:
             raise ValueError(f"The saved encoding is damaged: it lacks {error}.") from None
@@ -89,8 +102,9 @@ class Encoded(NamedTuple):
     encoding: Encoding | None
     #: A mask of the frame's rows. None if all were kept.
     kept: np.ndarray | None
-    #: The levels that occur, if the target's type declares their order.
+    #: The levels that occur, if the target's type lists them; and whether it calls them ordered.
     target_levels: tuple[Any, ...] | None
+    is_ordered: bool = False
 
 
 def encode(
@@ -106,6 +120,7 @@ def encode(
 
     `y` and each value of `per_row` hold one value for each row, or name a column, which then is not
     a feature. `y` is None if the formula has a left side. A None in `per_row` stays None.
+    Its "offset", if named there or in the formula, becomes part of the encoding.
     """
     if missing not in _ADVICE:
         raise ValueError(f'missing must be "error" or "drop", not {missing!r}.')
@@ -116,6 +131,8 @@ def encode(
     features = [label for label in table.labels if label not in taken.values()]
     model = _model(table, formula, features, has_y=y is not None)
     intercept = intercept and model.intercept
+    if model.offsets and "offset" in given:
+        raise ValueError("The offset is given twice; add both to the formula as offset(...).")
 
     # A frame of finite numbers is already the matrix, so none of its columns is read alone.
     matrix = table.finite_matrix(features) if formula is None else None
@@ -138,6 +155,12 @@ def encode(
     else:
         design = Design.of_numbers(features)
         X, names = matrix if kept.all() else matrix[kept], tuple(features)
+    values = {name: others[name].narrowed() if name in others else None for name in per_row}
+    if model.offsets:
+        design = design.with_offsets(model.offsets, sample)
+        values["offset"] = design.offset(sample)
+    elif "offset" in taken:
+        design = design.with_offset_column(taken["offset"])
     if model.targets:
         target = computed_target(model.targets, sample)
     else:
@@ -145,11 +168,12 @@ def encode(
     return Encoded(
         X=X,
         y=target.values,
-        per_row={name: others[name].narrowed() if name in others else None for name in per_row},
+        per_row=values,
         intercept=intercept,
         encoding=Encoding(names, formula, target_name(model.targets, y, table), design),
         kept=None if kept.all() else kept,
         target_levels=target.levels() if target.declared else None,
+        is_ordered=target.is_ordered,
     )
 
 
@@ -163,6 +187,13 @@ def _model(table: Table, formula: str | None, features: list[Hashable], has_y: b
     if not has_y and not model.targets:
         raise ValueError('There is no target: pass y, or a formula such as "y ~ a + b".')
     return model
+
+
+def _new_rows(
+    labels: tuple[Hashable, ...], read: Callable[[Hashable], Column], rows: int
+) -> Sample:
+    columns = {label: read(label) for label in labels}
+    return Sample.of(columns, complete_rows(rows, columns, {}, "fill it, or leave out the row"))
 
 
 def _no_rows(design: Design) -> Sample:

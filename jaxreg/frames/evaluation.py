@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.frames.arithmetic import computed
 from jaxreg.frames.columns import Column, is_text
 from jaxreg.frames.rows import Sample, require_finite
 from jaxreg.frames.syntax import Expression, Learned, Node, Operation, Variable
@@ -26,11 +27,11 @@ def evaluate(
                 left, right = map(values, operands)
                 if is_text(left) != is_text(right):
                     raise ValueError("it compares text with a number")
-                return test(left, right)
+                return test(left, right) if is_text(left) else computed(test, left, right)
             case Operation(function, operands):
-                return function(*map(numbers, operands))
+                return computed(function, *map(numbers, operands))
             case Learned(transform, operand, options):
-                x = numbers(operand)
+                x = np.asarray(numbers(operand), np.float64)
                 # One NaN would spread to every row through the state.
                 require_finite(f"the argument of {transform}", x, sample.rows)
                 known = None if fitted is None else fitted[len(states)]
@@ -39,13 +40,13 @@ def evaluate(
                 return result
         return node
 
-    def numbers(node: Node) -> np.ndarray:
+    def numbers(node: Node) -> Any:
         found = values(node)
-        if is_text(found):
+        if not isinstance(found, int) and is_text(found):
             raise ValueError("it needs numbers, but is given text")
         if np.ndim(found) > 1:
             raise ValueError("a transform that gives several columns must be the outermost")
-        return np.asarray(found, dtype=np.float64)
+        return found
 
     root = Expression.parse(text).root
     if isinstance(root, Variable):

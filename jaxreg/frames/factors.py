@@ -35,6 +35,9 @@ class Source(NamedTuple):
     def category(self) -> Category | None:
         return Expression.parse(self.name).category if self.is_expression else None
 
+    def is_offset(self) -> bool:
+        return self.is_expression and Expression.parse(self.name).is_offset
+
     def read(
         self, sample: Sample, fitted: tuple[State, ...] | None = None
     ) -> tuple[Column, tuple[State, ...]]:

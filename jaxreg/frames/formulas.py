@@ -1,7 +1,7 @@
 """A formula, expanded by formulaic into terms, with every part checked first."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from jaxreg.frames.factors import Source
@@ -18,6 +18,8 @@ class Formula(NamedTuple):
     targets: tuple[Source, ...]
     terms: tuple[tuple[Source, ...], ...]
     intercept: bool
+    #: What is added to z, with no coefficient.
+    offsets: tuple[Source, ...] = ()
 
     @classmethod
     def of_columns(cls, labels: Sequence[Hashable]) -> "Formula":
@@ -27,27 +29,29 @@ class Formula(NamedTuple):
     def parse(
         cls, text: str, labels: Sequence[Hashable], features: Sequence[Hashable]
     ) -> "Formula":
-        """`labels` are all the columns, and `.` stands for the `features` not on the left side."""
+        """`labels` are all the columns; `.` stands for the `features` in no target or offset."""
         by_name = {str(label): label for label in labels}
         mentioned = columns_in(text)
         absent = [name for name in mentioned if name not in by_name]
         if absent:
             raise ValueError(f"X lacks the columns {absent} that the formula uses.")
         # What `.` stands for depends on the left side, so that is read first.
-        left, _ = _expand(text, ["_"])
+        left, written = _expand(text, ["_"])
         if any(len(term) != 1 for term in left):
             raise ValueError("A formula's left side must be a target, or several joined by +.")
         targets = tuple(_source(factor, by_name) for (factor,) in left)
-        used = {name for target in targets for name in target.columns()}
+        offsets = _offsets(text, written)
+        used = {name for source in (*targets, *offsets) for name in source.columns()}
         # So that `. - a.b` removes a.b, each column is spelled as the formula spells it.
         spelled = {reveal(t.token): t.token for t in _tokens(text) if t.kind is t.Kind.NAME}
         others = [name for name in map(str, features) if name not in used]
         _, right = _expand(text, [spelled.get(name, identifier(name)) for name in others])
         terms = tuple(tuple(_source(f, by_name) for f in term) for term in right if term != ("1",))
-        return cls(targets, terms, intercept=len(terms) < len(right))
+        fitted = tuple(term for term in terms if term[0] not in offsets)
+        return cls(targets, fitted, len(terms) < len(right), offsets)
 
     def columns(self) -> set[str]:
-        sources = set(self.targets).union(*self.terms)
+        sources = set(self.targets).union(self.offsets, *self.terms)
         return {name for source in sources for name in source.columns()}
 
 
@@ -60,6 +64,26 @@ def columns_in(text: str) -> list[str]:
         elif token.kind is token.Kind.NAME and token.token != ".":
             names.append(reveal(token.token))
     return list(dict.fromkeys(names))
+
+
+def _offsets(text: str, terms: list[tuple[Any, ...]]) -> tuple[Source, ...]:
+    def offsets_among(expressions: Iterable[str]) -> list[Source]:
+        sources = (Source(reveal(found, "`"), is_expression=True) for found in expressions)
+        return [source for source in sources if source.is_offset()]
+
+    written = offsets_among(t.token for t in _tokens(text) if t.kind is t.Kind.PYTHON)
+    alone, multiplied = (
+        offsets_among(
+            f.expr for term in group for f in term if f.eval_method is f.EvalMethod.PYTHON
+        )
+        for group in ([t for t in terms if len(t) == 1], [t for t in terms if len(t) > 1])
+    )
+    if multiplied or len(alone) != len(written):
+        raise ValueError(
+            "Each offset(...) must be added once to a formula's right side, outside any "
+            "interaction; to subtract or scale one, write offset(-x) or offset(2 * x)."
+        )
+    return tuple(alone)
 
 
 def _tokens(text: str) -> list[Any]:

@@ -21,6 +21,7 @@ def write_design(design: Design) -> dict[str, Any]:
         "inputs": [{"column": write_label(c), "kind": k.value} for c, k in design.kinds.items()],
         "factors": list(map(_write_factor, design.factors)),
         "terms": [[part._asdict() for part in term] for term in design.terms],
+        "offsets": list(map(_write_factor, design.offsets)),
     }
 
 
@@ -29,7 +30,8 @@ def read_design(data: dict[str, Any]) -> Design:
     kinds = {read_label(entry["column"]): Kind(entry["kind"]) for entry in inputs}
     factors = tuple(_read_factor(entry, kinds) for entry in checked(data["factors"], list))
     terms = tuple(_read_term(entry, len(factors)) for entry in checked(data["terms"], list))
-    return Design(kinds, factors, terms)
+    offsets = checked(data.get("offsets", []), list)  # version 1 has none
+    return Design(kinds, factors, terms, tuple(_read_offset(entry, kinds) for entry in offsets))
 
 
 def write_label(label: Any) -> Any:
@@ -85,6 +87,10 @@ def _read_factor(data: dict[str, Any], kinds: dict[Hashable, Kind]) -> Factor:
     require(levels or not is_category, f"{source.name} has no levels")
     states = zip(learners, checked(data["states"], list), strict=True)
     return Factor(source, levels, tuple(_read_state(*pair) for pair in states))
+
+
+def _read_offset(data: dict[str, Any], kinds: dict[Hashable, Kind]) -> Factor:
+    return _read_factor(data, dict.fromkeys(kinds, Kind.NUMBERS))
 
 
 def _read_levels(data: Any) -> tuple[Any, ...]:

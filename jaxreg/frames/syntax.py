@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.frames.arithmetic import LARGE, computed
 from jaxreg.frames.quoting import disguise, reveal
 from jaxreg.frames.transforms import CONTRASTS, FUNCTIONS, LEARNERS, OPERATORS
 
@@ -32,7 +33,7 @@ class Learned(NamedTuple):
     options: dict[str, Any]
 
 
-Node = Variable | Operation | Learned | float | str
+Node = Variable | Operation | Learned | float | int | str
 
 
 class Category(NamedTuple):
@@ -47,6 +48,8 @@ class Expression(NamedTuple):
     root: Node
     #: None unless the whole is C(...).
     category: Category | None = None
+    #: Whether the whole is offset(...).
+    is_offset: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "Expression":
@@ -56,6 +59,10 @@ class Expression(NamedTuple):
             tree = ast.parse(disguise(text).strip(), mode="eval").body
             if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "C" and tree.args:
                 expression = cls(_node(tree.args[0]), _category(tree))
+            elif isinstance(tree, ast.Call) and ast.unparse(tree.func) == "offset":
+                if len(tree.args) != 1 or tree.keywords:
+                    raise ValueError("offset takes one argument")
+                expression = cls(_node(tree.args[0]), is_offset=True)
             else:
                 expression = cls(_node(tree))
             if not expression.columns():
@@ -104,7 +111,7 @@ def _node(tree: ast.expr) -> Node:
     allowed = [name for name in (*FUNCTIONS, *LEARNERS) if not name.startswith("np.")]
     raise ValueError(
         f"{reveal(ast.unparse(tree), '`')[:80]} is not allowed. Use columns, numbers, arithmetic, "
-        f"comparisons, C(...) around the whole, and {', '.join(allowed)}"
+        f"comparisons, C(...) or offset(...) around the whole, and {', '.join(allowed)}"
     )
 
 
@@ -116,16 +123,16 @@ def _text_or_node(tree: ast.expr) -> Node:
 
 def _operation(function: Callable[..., Any], *trees: ast.expr) -> Node:
     operands = tuple(map(_node, trees))
-    if not all(isinstance(operand, float) for operand in operands):
+    if not all(isinstance(operand, float | int) for operand in operands):
         return Operation(function, operands)
     with np.errstate(all="ignore"):  # In floating point, 9**9**9 overflows at once.
-        return _finite(function(*operands))
+        return _finite(np.asarray(computed(function, *operands)).item())
 
 
 def _finite(number: float) -> float:
     if not np.isfinite(float(number)):
         raise ValueError("a constant in it is too large or undefined")
-    return float(number)
+    return number if isinstance(number, int) and abs(number) >= LARGE else float(number)
 
 
 def _arguments(
@@ -149,7 +156,7 @@ def _literal(tree: ast.expr) -> Any:
         case ast.List(items) | ast.Tuple(items) if not any(hasattr(i, "elts") for i in items):
             return list(map(_literal, items))
     number = _node(tree)
-    if not isinstance(number, float):
+    if not isinstance(number, float | int):
         raise ValueError(f"an option must be a constant, not {ast.unparse(tree)}")
     return number
 

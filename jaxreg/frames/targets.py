@@ -38,7 +38,13 @@ def given_column(name: str, value: Any, table: Table) -> Column:
 def computed_target(sources: Sequence[Source], sample: Sample) -> Column:
     parts = [source.read(sample)[0] for source in sources]
     if len(parts) == 1:
-        return parts[0]
+        category = sources[0].category()
+        if category is None or not category.levels:
+            return parts[0]
+        column = parts[0]._replace(declared=tuple(category.levels), is_ordered=True)
+        if unlisted := set(column.values.tolist()) - set(category.levels):
+            raise ValueError(f"{sources[0]} does not list the level {min(unlisted)!r}.")
+        return column
     for source, part in zip(sources, parts, strict=True):
         if part.kind is not Kind.NUMBERS:
             raise ValueError(f"{source} must hold numbers to be one of several targets.")

@@ -5,22 +5,30 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import gammaln
 
 from jaxreg.losses.facts import loss
 from jaxreg.losses.special import log_normal_cdf, softplus
 
+
+def _orderings(share: jax.Array, trials: jax.Array) -> jax.Array:
+    """Minus the log of the binomial coefficient."""
+    return gammaln(trials * share + 1) + gammaln(trials * (1 - share) + 1) - gammaln(trials + 1)
+
+
 _for_classes = loss(likelihood=True, constant=lambda y, _: 0.0)
-_for_two_classes = _for_classes(classify=lambda z: (z > 0).astype(int))
+_for_two_classes = _for_classes(
+    classify=lambda z: (z > 0).astype(int),
+    domain=lambda y: (y >= 0) & (y <= 1),
+    targets="0 or 1 (or a share between them)",
+    pooled_constant=_orderings,
+)
 _for_many_classes = _for_classes(
     domain=lambda y: (y >= 0) & (y % 1 == 0), targets="class numbers 0, 1, 2, …"
 )
 
 
-@_for_two_classes(
-    mean=jax.nn.sigmoid,
-    domain=lambda y: (y >= 0) & (y <= 1),
-    targets="0 or 1 (or a share between them)",
-)
+@_for_two_classes(mean=jax.nn.sigmoid)
 def logistic(z: jax.Array, y: jax.Array) -> jax.Array:
     """log(1 + eᶻ) − y·z: logistic regression, with z the log-odds of y = 1."""
     # The loss is symmetric under (z, y) → (−z, 1 − y). Working on the negative side keeps both
@@ -31,12 +39,12 @@ def logistic(z: jax.Array, y: jax.Array) -> jax.Array:
     return jnp.log1p(jnp.exp(z)) - y * jnp.where(y == 0, 0.0, z)
 
 
-@_for_two_classes(
-    mean=jax.scipy.special.ndtr, domain=lambda y: (y == 0) | (y == 1), targets="0 or 1"
-)
+@_for_two_classes(mean=jax.scipy.special.ndtr)
 def probit(z: jax.Array, y: jax.Array) -> jax.Array:
     """Probit regression: y is 1 with probability Φ(z)."""
-    return -log_normal_cdf(jnp.where(y == 1, z, -z))
+    # An outcome that has no share is given a harmless z, since its log could be infinite.
+    ones, zeros = log_normal_cdf(jnp.where(y == 0, 0, z)), log_normal_cdf(jnp.where(y == 1, 0, -z))
+    return -y * ones - (1 - y) * zeros
 
 
 @_for_many_classes(mean=jax.nn.softmax, classes="unordered", outputs=lambda y: int(y.max()) + 1)

@@ -18,7 +18,7 @@ _for_counts = loss(
 )
 
 
-@_for_counts
+@_for_counts(pooled_constant=lambda y, time: gammaln(time * y + 1) - time * y * jnp.log(time))
 def poisson(z: jax.Array, y: jax.Array) -> jax.Array:
     """eᶻ − y·z: Poisson regression."""
     return jnp.exp(z) - y * jnp.where(y == 0, 0.0, z)

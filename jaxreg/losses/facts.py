@@ -40,6 +40,9 @@ class Loss:
     likelihood: bool = False
     #: That term, as a function of y and the dispersion. Without it, there is no AIC.
     constant: Callable[[Any, Any], Any] | None = None
+    #: The same for a y that is the mean over some trials or exposure, as a function of y and that
+    #: weight. Without it, the term is multiplied by the weight, or the dispersion divided by it.
+    pooled_constant: Callable[[Any, Any], Any] | None = None
     #: The likelihood divides the loss by an unknown dispersion, such as a variance.
     dispersion: bool = False
     #: The loss is quadratic in z, so one factorisation solves the problem.

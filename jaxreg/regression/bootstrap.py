@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.objectives.problem import Problem
+from jaxreg.regression.inputs import Inputs
 from jaxreg.runtime.checks import require_count
 from jaxreg.solving.batch import solve_each
 from jaxreg.solving.request import Request
@@ -16,12 +16,15 @@ _WEIGHTS_AT_ONCE = 2**22
 
 
 def bootstrap_params(
-    problem: Problem, found: Result, bounds: Any, clusters: Any, draws: int, seed: int
+    inputs: Inputs, found: Result, bounds: Any, clusters: Any, draws: int, seed: int
 ) -> np.ndarray:
     """The flat parameters of each draw that has a unique minimum."""
     require_count("draws", draws, least=2)
+    problem, are_counts = inputs.problem, inputs.weight_kind == "counts"
     generator, data = np.random.default_rng(seed), problem.data.on_host()
     weights = np.ones(data.rows) if data.weights is None else data.weights.astype(float)
+    if clusters is None and not are_counts:  # a row is drawn whole, with its weight
+        clusters = np.arange(data.rows)
 
     start = None if problem.loss.quadratic and not problem.model else found.params
     at_once, kept = max(_WEIGHTS_AT_ONCE // data.rows, 1), []
@@ -33,7 +36,7 @@ def bootstrap_params(
         kept += list(refits.params[refits.converged & is_unique])
     failed = f"{draws - len(kept)} of {draws} bootstrap draws have no unique minimum"
     if len(kept) < (1 - _MOST_FAILED) * draws:
-        raise ValueError(f"{failed}, as a class or category is too rare; use kind='sandwich'.")
+        raise ValueError(f"{failed}, as a class or category is too rare; use kind='HC3'.")
     if len(kept) < draws:
         warnings.warn(f"{failed}, and are left out.", ConvergenceWarning, stacklevel=2)
     return np.array(kept)

@@ -5,19 +5,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.matrices.sharded import beside
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.regression import residuals
 from jaxreg.regression.bootstrap import bootstrap_params
+from jaxreg.regression.clusters import numbered
 from jaxreg.regression.information import Information
 from jaxreg.regression.inputs import Inputs
+from jaxreg.regression.residuals import Batches
+from jaxreg.regression.sandwich import Sandwich
+from jaxreg.regression.smoothing import Smoothed, few_rows_have_curvature
+from jaxreg.regression.weighting import Weighting
+from jaxreg.runtime.precision import call_on_host
 from jaxreg.solving.result import Result
 
 
 class Statistics(NamedTuple):
     """Each is None where it does not apply."""
 
-    #: The rows' total weight, less the parameters for each output.
+    #: The number of observations, less the parameters for each output.
     residual_freedom: float
     dispersion: float | None
     log_likelihood: float | None
@@ -28,64 +33,39 @@ class Statistics(NamedTuple):
 
 
 class Evidence:
-    """Weights count rows here too. Call the methods in full precision."""
+    """Call the methods in full precision."""
 
     def __init__(self, inputs: Inputs, found: Result, bounds: Any) -> None:
         """`found` has flat parameters."""
         self.inputs, self._found, self._bounds = inputs, found, bounds
-        self.clusters = None if inputs.groups is None else self.numbered(inputs.groups)
-
-    def numbered(self, clusters: Any) -> np.ndarray:
-        """Each fitted row's cluster, as a number from 0."""
-        data, kept = self.inputs.problem.data, self.inputs.kept
-        labels, rows = np.asarray(beside(data.X, "clusters", clusters)), data.rows
-        labels = labels[kept] if kept is not None and labels.shape == kept.shape else labels
-        if labels.shape != (rows,):
-            raise ValueError(
-                f"clusters must have one label for each of the {rows} rows, "
-                f"but has shape {labels.shape}."
-            )
-        lacking = (
-            np.isin(labels.astype(str), ("nan", "None", "<NA>", "NaT"))
-            if labels.dtype.kind in "OM"
-            else labels != labels
-        )
-        if lacking.any():
-            raise ValueError(f"clusters has no label at row {lacking.argmax()}.")
-        numbers = np.unique(
-            labels.astype(str) if labels.dtype == object else labels, return_inverse=True
-        )[1]
-        if not numbers.any():
-            raise ValueError("clusters must have at least two different labels.")
-        return numbers
+        self._is_sampled = inputs.weight_kind == "sampling"
+        name = "groups" if inputs.clusters is None else "clusters"
+        labels = getattr(inputs, name)
+        self.clusters = None if labels is None else numbered(inputs, name, labels)
 
     def covariance(self, kind: str, clusters: Any, draws: int, seed: int) -> np.ndarray:
         information = self._information
-        if kind == "bootstrap":
-            problem = self.inputs.problem
-            found = bootstrap_params(problem, self._found, self._bounds, clusters, draws, seed)
-            return information.masked(np.atleast_2d(np.cov(found, rowvar=False)))
-        root = information.users_rows(information.root)
         if kind == "model":
-            root = self._dispersed(root)
-            return information.masked(root.T @ root)
-        here = information.objective, information.centred, information.root
-        if clusters is None:
-            middle = residuals.score_products(*here)
-        else:
-            weights = self.inputs.problem.data.on_host().weights
-            middle = residuals.cluster_products(
-                *here, clusters if weights is None else clusters[weights > 0]
-            )
-        # With no rows to spare the residuals are zero, and say nothing about the errors.
-        return information.masked(root.T @ middle @ root) * (1 if self._freedom > 0 else np.nan)
+            return information.masked(self._model_covariance())
+        if kind == "bootstrap":
+            found = bootstrap_params(self.inputs, self._found, self._bounds, clusters, draws, seed)
+            return information.masked(np.atleast_2d(np.cov(found, rowvar=False)))
+        if not self._freedom:  # the residuals are zero, and say nothing about the errors
+            return np.full((len(information.centred),) * 2, np.nan)
+        if kind == "smoothed":
+            return self._smoothed_covariance(clusters)
+        is_own = clusters is self.clusters
+        sandwich = self._own_sandwich if is_own else self._sandwich(self._batches, clusters)
+        if kind == "sandwich":
+            return information.masked(sandwich.hc0())
+        return information.masked(*(sandwich.hc3 if kind == "HC3" else sandwich.hc1(self._freedom)))
 
     def statistics(self) -> Statistics:
         problem, information = self.inputs.problem, self._information
         loss, dispersion, log_likelihood, aic = problem.loss, None, None, None
         if loss.dispersion:
             dispersion = float(np.mean(np.diagonal(self._dispersions)))
-        if loss.likelihood and loss.constant is not None:
+        if loss.likelihood and loss.constant is not None and not self._is_sampled:
             log_likelihood = self._log_likelihood(dispersion)
         if log_likelihood is not None and problem.l2 == 0:
             aic = 2 * (information.degrees_of_freedom - log_likelihood)
@@ -94,9 +74,63 @@ class Evidence:
         )
         return Statistics(self._freedom, dispersion, log_likelihood, aic, *unknown)
 
+    def needs_smoothing(self) -> bool:
+        loss = self.inputs.problem.loss
+        if loss.quadratic or (loss.likelihood and (loss.mean or loss.classes or loss.dispersion)):
+            return False
+        return few_rows_have_curvature(self._information, self._counted)
+
+    def lacks_mean(self) -> bool:
+        """Whether there is a dispersion that cannot be estimated unless the loss gives its mean."""
+        loss = self.inputs.problem.loss
+        return loss.dispersion and not loss.mean and bool(np.isnan(self._sums.products).any())
+
     @functools.cached_property
     def _information(self) -> Information:
         return Information(self.inputs.problem, self._found.params, self._found.value, self._bounds)
+
+    @functools.cached_property
+    def _weighting(self) -> Weighting:
+        weights = self._information.objective.rows.weights_on_host().astype(float)
+        return Weighting(weights, self.inputs.weight_kind == "counts")
+
+    @property
+    def _counted(self) -> Weighting:
+        return self._weighting.at(self._weighting.weights > 0)
+
+    @property
+    def _batches(self) -> Batches:
+        information = self._information
+        return Batches(information.objective, information.centred, information.root)
+
+    @functools.cached_property
+    def _own_sandwich(self) -> Sandwich:
+        return self._sandwich(self._batches, self.clusters)
+
+    def _sandwich(self, batches: Batches, clusters: np.ndarray | None) -> Sandwich:
+        weights = self.inputs.problem.data.on_host().weights
+        if clusters is not None and weights is not None:
+            clusters = clusters[weights > 0]
+        root = self._information.users_rows(batches.basis)
+        return Sandwich(batches, root, self._weighting, clusters)
+
+    def _smoothed_covariance(self, clusters: np.ndarray | None) -> np.ndarray:
+        information = self._information
+        batches, flat = Smoothed.of(information, self._counted)
+        sandwich = self._sandwich(batches, clusters)
+        covariance, unknown = sandwich.hc3 if clusters is None else sandwich.hc1(self._freedom)
+        return information.masked(covariance, unknown, information.users_rows(flat))
+
+    def _model_covariance(self) -> np.ndarray:
+        if self.lacks_mean():
+            raise ValueError(
+                "The loss's dispersion cannot be estimated without the target's mean; declare it, "
+                "as in @jaxreg.loss(mean=jnp.exp), or use kind='HC3'."
+            )
+        information = self._information
+        root = information.sampled_root() if self._is_sampled else information.root
+        root = self._dispersed(information.users_rows(root))
+        return root.T @ root
 
     @functools.cached_property
     def _sums(self) -> residuals.Sums:
@@ -105,14 +139,15 @@ class Evidence:
 
     @functools.cached_property
     def _freedom(self) -> float:
-        information, weight = self._information, self._sums.weight
-        freedom = weight - information.degrees_of_freedom / (self.inputs.problem.data.outputs or 1)
-        return freedom if freedom > 1e-9 * weight else 0.0
+        rows, outputs = self._weighting.observations, self.inputs.problem.data.outputs or 1
+        freedom = rows - self._information.degrees_of_freedom / outputs
+        return freedom if freedom > 1e-9 * rows and rows > 1 else 0.0
 
     @functools.cached_property
     def _dispersions(self) -> np.ndarray:
         """Pearson's estimate, as a matrix over the outputs."""
-        return self._sums.products / (self._freedom or np.nan)
+        unit = self._counted.weights.mean() if self._is_sampled else 1
+        return self._sums.products / unit / (self._freedom or np.nan)
 
     def _dispersed(self, root: np.ndarray) -> np.ndarray:
         objective = self._information.objective
@@ -128,10 +163,19 @@ class Evidence:
         )
 
     def _log_likelihood(self, dispersion: float | None) -> float | None:
-        loss, rows = self.inputs.problem.loss, self._information.objective.rows
-        if dispersion is not None and loss.quadratic:
-            dispersion *= self._freedom / self._sums.weight  # the variance of greatest likelihood
-        if rows.targets.ndim > 1 or not (dispersion is None or dispersion > 0):
+        loss, y = self.inputs.problem.loss, self.inputs.problem.data.counted_targets()
+        if dispersion is not None and loss.quadratic:  # the variance of greatest likelihood
+            dispersion *= self._freedom / self._weighting.observations
+        if np.ndim(y) > 1 or not (dispersion is None or dispersion > 0):
             return None
-        scale = dispersion or 1.0
-        return -self._sums.loss / scale - residuals.summed_constants(loss, rows, scale)
+        scale, (weights, are_counts) = dispersion or 1.0, self._counted
+        constant, pooled = loss.constant, loss.pooled_constant
+        assert constant is not None
+        y = y.astype(float)
+        if are_counts or not (loss.dispersion or pooled) or np.all(weights == 1):
+            constants = weights * call_on_host(constant, y, scale)
+        elif pooled:
+            constants = call_on_host(pooled, y, weights)
+        else:
+            constants = call_on_host(constant, y, scale / weights) * np.ones(len(y))
+        return -self._sums.loss / scale - float(constants.sum())

@@ -48,9 +48,11 @@ class Fit(Result, Predictor):
         """The covariance of the flat parameters, with NaN for any that the data do not determine.
 
         Args:
-            kind: "model", "sandwich" or "bootstrap". The default is "model" for a loss that is
-                declared a likelihood, and "sandwich" for any other, or given clusters.
-            clusters: each row's cluster, if rows within one are not independent.
+            kind: "model", "sandwich" (HC0), "HC1", "HC3", "smoothed" or "bootstrap". The default
+                is "HC1" with clusters; "model" for a loss that is declared a likelihood, unless
+                its weights may be for sampling; and otherwise "HC3". If few rows have curvature,
+                it is "smoothed".
+            clusters: each row's cluster, or a column's name, if rows in one are not independent.
             draws, seed: for the bootstrap.
         """
         return self.inference.covariance(kind, **options)[1].copy()
@@ -80,6 +82,7 @@ def fit(
     X: Any,
     y: Any = None,
     *,
+    weight_kind: str | None = None,
     clusters: Any = None,
     x0: Any = None,
     optimizer: Optimizer | None = None,
@@ -100,10 +103,12 @@ def fit(
             `weights`, `offset` and `clusters` may be names of its columns.
         formula: for a frame, the target and terms, such as "price ~ np.log(area) + district".
         missing: "drop" leaves out a frame's rows that lack a value, which is otherwise an error.
+        weight_kind: what the weights are, for the standard errors: "counts" of rows; "precision",
+            such as inverse variances, trials or exposure; or "sampling", as in a survey.
         clusters: each row's cluster, to allow for in the standard errors.
     """
     request = Request(optimizer, tol, max_steps, stop, history)
-    inputs = Inputs.of(loss, X, y, groups=clusters, **options)
+    inputs = Inputs.of(loss, X, y, weight_kind=weight_kind, clusters=clusters, **options)
     return warned(fitted(inputs, request, x0, bounds, checkpoint))
 
 
@@ -130,6 +135,7 @@ def fitted(
         features=problem.data.X.shape[1],
         columns=problem.data.columns,
         encoding=inputs.encoding,
+        has_offset=problem.data.offset is not None,
         codes=codes,
         classes=codes if inputs.classes is None else inputs.classes,
         rank=rank,

@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.matrices.streamed import Streamed
 from jaxreg.objectives.base import MAX_HESSIAN_SIZE
+from jaxreg.regression.clusters import given_later, numbered
 from jaxreg.regression.evidence import Evidence, Statistics
 from jaxreg.regression.inputs import Inputs
 from jaxreg.regression.residuals import residuals
+from jaxreg.regression.weighting import UNSTATED
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.result import Result
 
-KINDS = "model", "sandwich", "bootstrap"
+KINDS = "model", "sandwich", "HC1", "HC3", "smoothed", "bootstrap"
 _NO_DATA = "{} needs the training data, which a saved or pickled fit leaves out."
 
 
@@ -22,11 +25,16 @@ class Inference:
     params: np.ndarray
     #: Why there are no standard errors, if there are none.
     obstacle: str | None
+    #: The kind when none is asked for, unless the fit needs smoothing.
     default_kind: str
     #: The number of clusters that were given to `fit`.
     clusters: int | None
+    #: "counts", "precision", "sampling" or "unstated"; None if there are no weights.
+    weight_kind: str | None
     covariances: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     known_statistics: Statistics | None = None
+    #: Whether few rows have curvature; None until that is asked.
+    known_smoothing: bool | None = None
     evidence: Evidence | None = None
 
     @classmethod
@@ -41,8 +49,10 @@ class Inference:
         params = params.copy()
         evidence = Evidence(inputs, dataclasses.replace(result, params=params), bounds)
         count = _count(evidence.clusters)
-        kind = "model" if problem.loss.likelihood and count is None else "sandwich"
-        return cls(params, obstacle, kind, count, evidence=evidence)
+        weight_kind = None if problem.data.weights is None else inputs.weight_kind or UNSTATED
+        trusts_model = problem.loss.likelihood and weight_kind not in ("sampling", UNSTATED)
+        kind = "HC1" if count else "model" if trusts_model else "HC3"
+        return cls(params, obstacle, kind, count, weight_kind, evidence=evidence)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"evidence": None}
@@ -51,26 +61,47 @@ class Inference:
         self, kind: str | None = None, clusters: Any = None, draws: int = 1000, seed: int = 0
     ) -> tuple[tuple[str, int | None], np.ndarray]:
         """The kind with its number of clusters, and the matrix."""
-        kind = kind or (self.default_kind if clusters is None else "sandwich")
-        if kind not in KINDS:
+        if kind is not None and kind not in KINDS:
             raise ValueError(f"kind must be one of {KINDS}, not {kind!r}.")
         if kind == "model" and clusters is not None:
             raise ValueError(
                 "The model's covariance takes the rows as independent; "
-                "with clusters, use kind='sandwich'."
+                "with clusters, use kind='HC1'."
             )
         if self.obstacle:
             raise ValueError(f"There is no covariance: {self.obstacle}.")
+        if kind is None and self.needs_smoothing():
+            kind = "smoothed"
+        kind = kind or (self.default_kind if clusters is None else "HC1")
         usual = clusters is None and (kind != "bootstrap" or (draws, seed) == (1000, 0))
         if usual and kind in self.covariances:
             return (kind, None if kind == "model" else self.clusters), self.covariances[kind]
         evidence = self._evidence(f"This {kind} covariance")
-        numbers = evidence.clusters if clusters is None else evidence.numbered(clusters)
+        inputs, numbers = evidence.inputs, evidence.clusters
+        if clusters is not None:
+            numbers = numbered(inputs, "clusters", given_later(inputs, clusters))
         with full_precision():
             matrix = evidence.covariance(kind, numbers, draws, seed)
         if usual:
             self.covariances[kind] = matrix
         return (kind, None if kind == "model" else _count(numbers)), matrix
+
+    def compute_usual(self) -> None:
+        """Compute each covariance that takes only a few passes, while the data is at hand."""
+        evidence, kinds = self._evidence("A covariance"), ["sandwich", "HC1"]
+        with full_precision():
+            kinds += ["model"] * (not evidence.lacks_mean())
+        kinds += ["smoothed"] * self.needs_smoothing()
+        # Visiting a file cluster by cluster can take a pass for each.
+        kinds += ["HC3"] * (not (self.clusters and isinstance(evidence.inputs.table, Streamed)))
+        for kind in kinds:
+            self.covariance(kind)
+
+    def needs_smoothing(self) -> bool:
+        if self.known_smoothing is None and self.evidence is not None:
+            with full_precision():
+                self.known_smoothing = self.evidence.needs_smoothing()
+        return bool(self.known_smoothing)
 
     def statistics(self) -> Statistics:
         if self.known_statistics is None:

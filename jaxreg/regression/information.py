@@ -2,13 +2,17 @@
 
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
+from jaxreg.objectives.rows import RowFunction
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.compiling import compiled
+from jaxreg.runtime.pinning import Pinned
 from jaxreg.solving.rank import Design, curvature_at, examine
 from jaxreg.solving.shifts import summing_to_zero
 from jaxreg.solving.task import Task
@@ -37,20 +41,15 @@ class Information:
 
         curvature, pinned = self._nonlinear_curvature() if problem.model else self._curvature()
         self._require_same_data(params, value, np.asarray(curvature.scale))
-        if self.held.any():
-            curvature = _restricted(curvature, ~self.held)
-        directions, values = np.asarray(curvature.directions), np.asarray(curvature.values)
-        curved = values > 8 * curvature.floor
-        self.unidentified |= (
-            np.abs(directions[:, ~curved]).max(axis=1, initial=0) > _NEGLIGIBLE_SHARE
-        )
-        self.root = (directions[:, curved] / np.sqrt(values[curved])).T / np.asarray(
-            curvature.scale
-        )
+        self._redundant = self.unidentified
+        self.root, flat = self._root_of(curvature, 8)
+        #: Whether the loss has no curvature along some direction that changes the predictions.
+        self.is_flat = bool(flat.size)
+        self.unidentified = self._redundant | _takes_part(flat)
 
         shrunk = problem.l2 * np.sum(self.root[:, self.objective.penalised()] ** 2)
         #: How many parameters the data determine, less what the penalty takes away.
-        self.degrees_of_freedom = float(curved.sum() - pinned - self.held.sum() - shrunk)
+        self.degrees_of_freedom = float(len(self.root) - pinned - self.held.sum() - shrunk)
 
     def users_rows(self, rows: np.ndarray) -> np.ndarray:
         """Each row, a change of the centred parameters, as a change of the reported ones."""
@@ -63,9 +62,49 @@ class Information:
             return summing_to_zero(objective.arrangement, rows, slopes=True)
         return rows
 
-    def masked(self, covariance: np.ndarray) -> np.ndarray:
-        unknown = self.unidentified | self.held
+    def masked(
+        self, covariance: np.ndarray, unknown: Any = False, flat: np.ndarray | None = None
+    ) -> np.ndarray:
+        """NaN for the `unknown` parameters too. `flat` replaces the Hessian's flat directions."""
+        if flat is None:
+            unknown = unknown | self.unidentified
+        else:
+            sizes = np.linalg.norm(self.users_rows(self.design_root()), axis=0) if len(flat) else 1
+            unknown = unknown | self._redundant | _takes_part(flat / np.where(sizes, sizes, 1))
+        unknown = unknown | self.held
         return np.where(unknown | unknown[:, None], np.nan, covariance)
+
+    def design_root(self) -> np.ndarray:
+        """`root`, if every row's loss had unit curvature."""
+        loss = self.objective.loss
+        plain = RowFunction(Pinned(_half_square), loss.outputs, loss.extra)
+        return self._root_of(_gauss_newton(self.objective.replace(loss=plain), self.centred), 1e4)[
+            0
+        ]
+
+    def sampled_root(self) -> np.ndarray:
+        """The root of H⁻¹MH⁻¹, where M has the weights squared.
+
+        That is the covariance under a true likelihood, if the weights are only for sampling.
+        """
+        rows, root = self.objective.rows, self.root
+        weights = rows.weights_on_host()
+        unit = weights.max()
+        squared = rows._replace(weights=(weights / unit) * weights)
+        middle = _formed(
+            self.objective.replace(rows=squared, l2=0 * self.objective.l2), self.centred
+        )
+        values, vectors = np.linalg.eigh(root @ np.asarray(middle) @ root.T)
+        return (vectors * np.sqrt(unit * np.maximum(values, 0))).T @ root
+
+    def _root_of(self, curvature: Curvature, margin: float) -> tuple[np.ndarray, np.ndarray]:
+        """The root, and the scaled directions whose curvature is within `margin` of rounding."""
+        if self.held.any():
+            curvature = _restricted(curvature, ~self.held)
+        directions, values = np.asarray(curvature.directions).T, np.asarray(curvature.values)
+        curved = values > margin * np.asarray(curvature.floor)
+        root = directions[curved] / np.sqrt(values[curved, None]) / np.asarray(curvature.scale)
+        return root, directions[~curved]
 
     def _curvature(self) -> tuple[Curvature, int]:
         objective = self.objective
@@ -87,7 +126,7 @@ class Information:
         first_order = _gauss_newton(self.objective.replace(l2=0 * self.objective.l2), self.centred)
         null = np.asarray(first_order.values) <= 1e4 * first_order.floor
         directions = np.asarray(first_order.directions)[:, null]
-        self.unidentified = np.abs(directions).max(axis=1, initial=0) > _NEGLIGIBLE_SHARE
+        self.unidentified = _takes_part(directions.T)
         if not null.any() or self.objective.l2 > 0:
             return _hessian(self.objective, self.centred, None), 0
         pinned = directions / np.asarray(first_order.scale)[:, None]
@@ -101,6 +140,14 @@ class Information:
             <= 1e3 * point.rounding + eps**0.6 * abs(value) + rounded_params
         ):
             raise ValueError("The data or the loss has changed since the fit; fit again.")
+
+
+def _takes_part(directions: np.ndarray) -> np.ndarray:
+    return np.abs(directions).max(axis=0, initial=0) > _NEGLIGIBLE_SHARE
+
+
+def _half_square(z: jax.Array, _: Any, *extra: Any) -> Any:
+    return sum(jnp.sum(part**2) for part in jax.tree.leaves((z, extra))) / 2
 
 
 def _involved(objective: LinearObjective, null_space: np.ndarray) -> np.ndarray:
@@ -118,5 +165,6 @@ def _involved(objective: LinearObjective, null_space: np.ndarray) -> np.ndarray:
 
 _at = compiled(RowObjective.at)
 _restricted = compiled(Curvature.restricted)
+_formed = compiled(lambda objective, p: objective.hessian(p))
 _hessian = compiled(lambda objective, p, pinned: Curvature.of_matrix(objective.hessian(p), pinned))
 _gauss_newton = compiled(lambda objective, p: Curvature.of_root(objective.gauss_newton_root(p)))

@@ -1,18 +1,24 @@
 """From what users hold, such as frames, formulas and text labels, to a `Problem`."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
+from jaxreg.frames.alignment import require_same_order, shared_index
 from jaxreg.frames.columns import Column
 from jaxreg.frames.design import Design
 from jaxreg.frames.encoding import Encoded, Encoding, encode, is_frame
 from jaxreg.frames.rows import complete_rows
+from jaxreg.frames.tables import Table
 from jaxreg.losses.facts import Loss, RowLoss, as_loss
 from jaxreg.matrices.placing import located
 from jaxreg.matrices.sharded import Sharded, beside
 from jaxreg.matrices.streamed import Streamed
 from jaxreg.objectives.problem import Problem
+from jaxreg.regression.named import named_columns
+from jaxreg.regression.weighting import require_weight_kind
 from jaxreg.runtime.checks import require_finite
 from jaxreg.runtime.precision import under_transformation
 
@@ -22,10 +28,16 @@ class Inputs(NamedTuple):
     encoding: Encoding | None = None
     #: The user's labels for the classes 0, 1, …, if they had to be numbered.
     classes: np.ndarray | None = None
-    #: Each row's cluster or group, as given.
+    #: Each row's group for the folds, and its cluster. Either stands in for the other.
     groups: Any = None
+    clusters: Any = None
     #: Which of the user's rows are in the problem; None if all are.
     kept: np.ndarray | None = None
+    #: None if it is not stated, or there are no weights.
+    weight_kind: str | None = None
+    #: The user's frame or stream, and the pandas index of its rows, for clusters given later.
+    table: Any = None
+    row_labels: Any = None
 
     @classmethod
     def of(
@@ -36,7 +48,9 @@ class Inputs(NamedTuple):
         *,
         formula: str | None = None,
         missing: str = "error",
+        weight_kind: str | None = None,
         groups: Any = None,
+        clusters: Any = None,
         **options: Any,
     ) -> "Inputs":
         """`options` are those of `Problem`."""
@@ -48,14 +62,22 @@ class Inputs(NamedTuple):
             raise ValueError(f"missing must be 'error' or 'drop', not {missing!r}.")
         if y is None and formula is None:
             raise TypeError("y is needed: the targets, or for a data frame their column's name.")
+        require_weight_kind(weight_kind)
         declared = as_loss(loss)
         per_row = {
             "weights": options.get("weights"),
             "offset": options.get("offset"),
-            "clusters": groups,
+            "clusters": clusters,
+            "groups": groups,
         }
         per_row = {name: values for name, values in per_row.items() if values is not None}
+        given = {"X": X, "y": y, **per_row}
+        require_same_order(given)
         X, intercept = located(X), options.get("intercept", True)
+        table = named_columns(X)
+        if not is_frame(X):  # beside a frame, a masked entry is a missing value
+            for name, values in given.items():
+                require_unmasked(name, values)
         if isinstance(X, Streamed) and formula is None and missing == "error":
             encoded = _encoded(X, y, per_row, intercept)
         elif is_frame(X):
@@ -67,20 +89,29 @@ class Inputs(NamedTuple):
         elif formula is not None or isinstance(y, str):
             raise TypeError("A formula or a column's name needs X to be a data frame.")
         else:
-            encoded = Encoded(X, y, per_row, intercept, None, None, _declared_order(y))
-        X, y, per_row, options["intercept"], encoding, kept, order = encoded
+            y, *levels = _with_levels(y)
+            encoded = Encoded(X, y, per_row, intercept, None, None, *levels)
+        X, y, per_row, options["intercept"], encoding, kept, order, is_ordered = encoded
         y, per_row = beside(X, "y", y), {name: beside(X, name, a) for name, a in per_row.items()}
-        groups = per_row.pop("clusters", None)
+        groups, clusters = per_row.pop("groups", None), per_row.pop("clusters", None)
+        order = order if is_ordered or declared.classes != "ordered" else None
         y, classes = _numbered(declared, y, order, per_row.get("weights"), options.get("outputs"))
         if isinstance(X, Sharded) and classes is not None:
             y = Sharded(X.padded_alike(y), X.partition)
         problem = Problem(declared, X, y, **(options | per_row))
         if encoding is not None:
             problem.data = problem.data._replace(columns=encoding.names)
-        return cls(problem, encoding, classes, groups, kept)
+        weight_kind = weight_kind if "weights" in per_row else None
+        origin = table, shared_index(given)
+        return cls(problem, encoding, classes, groups, clusters, kept, weight_kind, *origin)
 
     def varied(self, **changes: Any) -> "Inputs":
         return self._replace(problem=self.problem.varied(**changes))
+
+
+def require_unmasked(name: str, values: Any) -> None:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries; fill or drop them.")
 
 
 def _encoded(X: Streamed, y: Any, per_row: dict[str, Any], intercept: bool) -> Encoded:
@@ -90,17 +121,35 @@ def _encoded(X: Streamed, y: Any, per_row: dict[str, Any], intercept: bool) -> E
     read = {name: Column.of(X.source.column(place)) for name, place in places.items()}
     complete_rows(len(X), {}, read, "fill it, or leave the row out of the file")
     given |= {name: column.narrowed() for name, column in read.items()}
-    order = read["y"].declared and read["y"].levels() if "y" in read else _declared_order(y)
+    targets, *levels = _levels(read["y"]) if "y" in read else _with_levels(y)
     if places:
         X = X[:, ~np.isin(X.places, list(places.values()))]
-    names, target = X.column_names, y if isinstance(y, str) else None
-    encoding = Encoding(names, None, target, Design.of_numbers(names)) if names else None
-    return Encoded(X, given.pop("y"), given, intercept, encoding, None, order or None)
+    names, target, encoding = X.column_names, y if isinstance(y, str) else None, None
+    if names is not None:
+        design = Design.of_numbers(names)
+        if "offset" in places:
+            design = design.with_offset_column(per_row["offset"])
+        encoding = Encoding(names, None, target, design)
+    del given["y"]
+    return Encoded(X, targets, given, intercept, encoding, None, *levels)
 
 
-def _declared_order(y: Any) -> tuple[Any, ...] | None:
-    categories = getattr(getattr(y, "dtype", None), "categories", None)
-    return None if categories is None else tuple(categories)
+def _with_levels(y: Any) -> tuple[Any, Any, Any]:
+    """The targets; the levels that their type lists, if it does; and whether they are ordered."""
+    if is_frame(y) and len((table := Table(y)).labels) == 1:
+        column = table.column(table.labels[0])
+    elif is_frame(y) or isinstance(y, np.ndarray | jax.Array | Sharded | Mapping | list | tuple):
+        return y, None, False
+    else:
+        column = Column.of(y)
+    if column.declared is None:
+        return y, None, False
+    complete_rows(len(column.values), {}, {"y": column}, "fill it, or leave out the row")
+    return _levels(column)
+
+
+def _levels(column: Column) -> tuple[Any, Any, Any]:
+    return column.narrowed(), column.levels() if column.declared else None, column.is_ordered
 
 
 def _numbered(

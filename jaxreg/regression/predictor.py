@@ -7,12 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.frames.alignment import require_same_order
 from jaxreg.frames.encoding import Encoding, is_frame
 from jaxreg.losses import Loss
 from jaxreg.matrices.placing import located
 from jaxreg.matrices.streamed import Streamed
 from jaxreg.objectives.data import checked_offset, feature_array
 from jaxreg.objectives.model import RowModel
+from jaxreg.regression.named import column_of, labels_of
 from jaxreg.runtime.checks import require_finite
 from jaxreg.runtime.precision import call_on_host
 from jaxreg.runtime.remote import Remote
@@ -32,12 +34,21 @@ class Predictor:
     columns: tuple[Any, ...] | None = dataclasses.field(repr=False)
     #: How a data frame became X.
     encoding: Encoding | None = dataclasses.field(repr=False)
+    #: Whether the fit had an offset, which every prediction then needs too.
+    has_offset: bool = dataclasses.field(repr=False)
     #: The values of y that stand for classes, if it held any; and the user's labels for them.
     codes: np.ndarray | None = dataclasses.field(repr=False)
     classes: np.ndarray | None = dataclasses.field(repr=False)
 
     def linear_predictor(self, X: Any, offset: Any = None) -> np.ndarray:
-        """z: Xw + b or the model's output, plus the offset. A frame's columns go by name."""
+        """z: Xw + b or the model's output, plus the offset. A frame's columns go by name.
+
+        An offset that was named, by column or formula, is read from X. `offset` takes its place:
+        an array, a column's name, or one number for all the rows, such as 0 for rates.
+        """
+        require_same_order({"X": X, "offset": offset})
+        X = located(X)
+        offset = self._offset(X, offset)
         features = self._features(X)
         if isinstance(features, Remote):
             z = features.each_row(self._on_block)
@@ -51,9 +62,8 @@ class Predictor:
             z = linear_predictor(features, self.coef, self.intercept, self.columns)
         if offset is None:
             return z
-        offset = X[offset] if isinstance(offset, str) and is_frame(X) else offset
-        if isinstance(offset, str) and isinstance(features, Streamed):
-            offset = features.source.column(features.place_of(offset))
+        if np.ndim(offset) == 0:
+            return z + checked_offset([offset], 1, None)[0]
         return z + checked_offset(offset, len(z), z.shape[1] if z.ndim == 2 else None)
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
@@ -108,14 +118,26 @@ class Predictor:
             return rows @ self.coef.T + np.array(self.intercept)
         return jax.vmap(self.model, (None, 0))(jnp.asarray(self.coef.copy()), rows)
 
+    def _offset(self, X: Any, given: Any) -> Any:
+        if isinstance(given, str):
+            return column_of(X, "offset", given).narrowed()
+        if given is not None or not self.has_offset:
+            return given
+        encoding, advice = self.encoding, "pass offset=, which may be 0 to predict rates"
+        if encoding is None or not encoding.offset_inputs:
+            raise ValueError(f"The model was fitted with an offset; {advice}.")
+        if absent := [label for label in encoding.offset_inputs if label not in labels_of(X)]:
+            raise ValueError(f"X lacks the columns {absent} of the model's offset; {advice}.")
+        return encoding.offset(lambda label: column_of(X, "offset", label), len(X))
+
     def _features(self, X: Any) -> Any:
-        encoding, X = self.encoding, located(X)
+        encoding = self.encoding
         if encoding is not None and is_frame(X):
             return encoding.apply(X)
-        if encoding is not None and encoding.names != encoding.inputs:
+        if encoding is not None and encoding.names != encoding.matrix_inputs:
             raise TypeError(f"X must be a data frame with the columns {list(encoding.inputs)}.")
         if encoding is not None and isinstance(X, Streamed) and X.column_names:
-            X = X.named(encoding.inputs)
+            X = X.named(encoding.matrix_inputs)
         features = feature_array(X, self.model is not None and self.model.scalar_rows)
         if features.shape[1] != self.features:
             raise ValueError(

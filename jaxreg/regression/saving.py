@@ -27,7 +27,7 @@ from jaxreg.solving.result import Status
 if TYPE_CHECKING:
     from jaxreg.regression.fit import Fit
 
-FORMAT, VERSION = "jaxreg model", 1
+FORMAT, VERSION = "jaxreg model", 2
 #: Up to this many parameters, saving computes the covariances if nothing has yet.
 _COVARIANCE_SIZE = 2048
 _PLAIN_FIELDS = {
@@ -37,6 +37,7 @@ _PLAIN_FIELDS = {
     "l1": float,
     "message": str,
 }
+_ADDED_IN_VERSION_2 = {"weight_kind": None, "needs_smoothing": False, "has_offset": False}
 _DAMAGE = (
     *(ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, OSError, RuntimeError),
     *(TypeError, ValueError, zipfile.BadZipFile, zlib.error),
@@ -46,8 +47,7 @@ _DAMAGE = (
 def write(fit: "Fit", path: str | os.PathLike[str]) -> None:
     inference = fit.inference
     if inference.evidence and not inference.obstacle and len(inference.params) <= _COVARIANCE_SIZE:
-        inference.covariance("model")
-        inference.covariance("sandwich")
+        inference.compute_usual()
     statistics = (
         inference.statistics()
         if inference.evidence and inference.covariances
@@ -68,6 +68,9 @@ def write(fit: "Fit", path: str | os.PathLike[str]) -> None:
         "obstacle": inference.obstacle,
         "default_covariance": inference.default_kind,
         "clusters": inference.clusters,
+        "weight_kind": inference.weight_kind,
+        "needs_smoothing": bool(inference.covariances) and inference.needs_smoothing(),
+        "has_offset": fit.has_offset,
         "statistics": statistics and statistics._asdict(),
     }
     arrays = {
@@ -100,6 +103,7 @@ def read(path: str | os.PathLike[str], loss: Any, model: Any) -> dict[str, Any]:
         if description["format"] != FORMAT:
             raise ValueError("it has another format")
         version, saved_loss = int(description["version"]), description.get("loss")
+        description = _ADDED_IN_VERSION_2 | description if version == 1 else description
         fields = _fields(description, arrays, given, model) if version <= VERSION else None
     if fields is None:
         raise ValueError(
@@ -139,8 +143,10 @@ def _fields(
         description["obstacle"],
         description["default_covariance"],
         description["clusters"],
+        description["weight_kind"],
         {kind: arrays[f"covariance_{kind}"] for kind in KINDS if f"covariance_{kind}" in arrays},
         statistics and Statistics(**statistics),
+        bool(description["needs_smoothing"]),
     )
     return {
         **{name: kind(description[name]) for name, kind in _PLAIN_FIELDS.items()},
@@ -154,6 +160,7 @@ def _fields(
         "model": row_model,
         "columns": columns and tuple(columns),
         "encoding": encoding,
+        "has_offset": bool(description["has_offset"]),
         "codes": arrays.get("codes"),
         "classes": arrays.get("classes"),
         "inference": inference,

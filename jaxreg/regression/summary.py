@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxreg.regression.weighting import UNSTATED
 from jaxreg.runtime.checks import require_number
 from jaxreg.runtime.flat import flatten
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from jaxreg.regression.fit import Fit
 
 _SHOWN_ROWS = 200
+_STUDENT_KINDS = "HC1", "HC3", "smoothed"
 _COLUMNS = "estimate", "std_error", "statistic", "p_value", "lower", "upper"
 
 
@@ -99,7 +101,7 @@ def summarise(fit: "Fit", kind: str | None, level: float, options: dict[str, Any
         (kind, clusters), covariance = inference.covariance(kind, **options)
         spare_rows, dispersion, log_likelihood, aic, unidentified, held = inference.statistics()
         std_error = np.sqrt(np.abs(np.diagonal(covariance)))
-        if clusters or (kind == "model" and dispersion is not None):
+        if clusters or kind in _STUDENT_KINDS or (kind == "model" and dispersion is not None):
             freedom = clusters - 1 if clusters else spare_rows or None
         figures = {"log-likelihood": log_likelihood, "AIC": aic, "dispersion": dispersion}
         heading.append(
@@ -110,10 +112,28 @@ def summarise(fit: "Fit", kind: str | None, level: float, options: dict[str, Any
             )
             + "."
         )
-        notes += _listed("Not determined by the data, so not tested", names, unidentified)
+        if inference.weight_kind:
+            heading.append(_weights(inference.weight_kind, kind, log_likelihood is not None))
+        blank = set(np.flatnonzero(np.isnan(std_error)).tolist())
+        undetermined = sorted(blank.intersection(unidentified))
+        notes += _listed("Not determined by the data, so not tested", names, undetermined)
         notes += _listed("On a bound, so not tested", names, held)
         if not spare_rows:
-            notes.append("The weights, which count rows, sum to no more than the parameters.")
+            notes.append(
+                "The weights, which count rows, sum to no more than the parameters."
+                if inference.weight_kind == "counts"
+                else "There are no more rows than parameters."
+            )
+        elif kind in _STUDENT_KINDS:
+            reason = f"Determined by a {'cluster' if clusters else 'row'} of leverage 1"
+            alone = sorted(blank.difference(unidentified, held))
+            notes += _listed(f"{reason}, whose error no residual shows", names, alone)
+        if inference.needs_smoothing():
+            notes.append(
+                "Few rows have curvature, so it is averaged over the uncertainty in each row's z."
+                if kind == "smoothed"
+                else "Few rows have curvature, which the default errors allow for."
+            )
         if fit.l2:
             notes.append(
                 "l2 shrinks the estimates toward 0, and the intervals do not allow for it."
@@ -127,6 +147,14 @@ def summarise(fit: "Fit", kind: str | None, level: float, options: dict[str, Any
     margin = stdtrit(freedom or np.inf, (1 + level) / 2) * std_error
     table = estimate, std_error, statistic, p_value, estimate - margin, estimate + margin
     return Summary(names, *table, level, freedom, log_likelihood, aic, dispersion, heading, notes)
+
+
+def _weights(weight_kind: str, kind: str, has_likelihood: bool) -> str:
+    if weight_kind != UNSTATED:
+        return f"Weights: {weight_kind}."
+    taken = "precision" if kind == "model" else "sampling"
+    also = ", and as precision for the likelihood" * (has_likelihood and kind != "model")
+    return f"Weights: their kind is not stated, so they are taken as {taken}{also}."
 
 
 def _heading(fit: "Fit") -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxreg.losses.facts import RowLoss
 from jaxreg.objectives.problem import Problem
+from jaxreg.regression.clusters import numbered
 from jaxreg.regression.fit import Fit, fitted, warned
 from jaxreg.regression.inputs import Inputs
 from jaxreg.regression.leave_one_out import left_out_predictions
@@ -49,6 +50,7 @@ def cross_validate(
     l1: Any = 0.0,
     cv: Any = 5,
     groups: Any = None,
+    clusters: Any = None,
     tol: float | None = None,
     max_steps: int | None = None,
     **options: Any,
@@ -60,23 +62,33 @@ def cross_validate(
         cv: a number of shuffled folds; a scikit-learn splitter; pairs of training and test rows;
             or "loo", for the exact leave-one-out loss of ridge regression.
         groups: each row's group, to be kept within one fold.
+        clusters: each row's cluster, to be kept within one fold and allowed for in the final fit.
         options: describe the data and the model, as for `fit`.
     """
     if l2 is None:
         l2 = "auto" if np.isscalar(l1) and l1 == 0 else 0.0
-    inputs = Inputs.of(loss, X, y, groups=groups, **options)
+    inputs = Inputs.of(loss, X, y, groups=groups, clusters=clusters, **options)
     return validated(inputs, l2, l1, cv, Request(tol=tol, max_steps=max_steps))
 
 
 def validated(inputs: Inputs, l2: Any, l1: Any, cv: Any, request: Request) -> Validation:
     problem = inputs.problem.on_host()
+    groups, clusters = (
+        None if labels is None else numbered(inputs, name, labels)
+        for name, labels in (("groups", inputs.groups), ("clusters", inputs.clusters))
+    )
+    groups = clusters if groups is None else groups
     penalties = Penalties.of(problem, l2, l1)
     if isinstance(cv, str) and cv == "loo":
-        if inputs.groups is not None or penalties.l1.any():
-            raise ValueError("cv='loo' is for ridge regression: it takes no l1 and no groups.")
+        if groups is not None or penalties.l1.any():
+            raise ValueError(
+                "cv='loo' is for ridge regression: it takes no l1, no groups and no clusters."
+            )
         losses, weights = _row_by_row(problem, penalties.l2)
     else:
-        splits = _splits(problem, inputs.groups, cv)
+        splits = _splits(problem, groups, cv)
+        if clusters is not None:
+            splits = _keeping_whole(problem, clusters, splits)
         losses, weights = _fold_by_fold(problem, penalties, splits, request)
     mean = np.average(losses, axis=0, weights=weights)
     if np.isnan(mean).all():
@@ -116,10 +128,21 @@ def _row_by_row(problem: Problem, l2: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return problem.loss(predictions, data.y[:, None])[weights > 0], weights[weights > 0]
 
 
+def _keeping_whole(problem: Problem, clusters: np.ndarray, splits: Iterator[Any]) -> Iterator[Any]:
+    for split in splits:
+        training, test = (np.bincount(clusters, fold_weights(problem, rows)) > 0 for rows in split)
+        if np.any(training & test):
+            raise ValueError(
+                "A fold both trains and tests on one of the clusters. Give cv a number or a "
+                "splitter such as GroupKFold, and let each cluster lie within one of any groups."
+            )
+        yield split
+
+
 def _splits(problem: Problem, groups: Any, cv: Any) -> Iterator[Any]:
     from sklearn import model_selection  # slow to import
 
-    data, loss, groups = problem.data, problem.loss, None if groups is None else np.array(groups)
+    data, loss = problem.data, problem.loss
     if isinstance(cv, str):
         raise ValueError(f"cv must be a number of folds, a splitter or 'loo', not {cv!r}.")
     if np.isscalar(cv):

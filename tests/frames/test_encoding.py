@@ -34,7 +34,7 @@ def test_importing_loads_no_slow_library():
 
 
 def test_numbers_text_and_booleans(make):
-    X, y, _, intercept, encoding, kept, target_levels = encode(make(PEOPLE), "y")
+    X, y, _, intercept, encoding, kept, target_levels, _ = encode(make(PEOPLE), "y")
     assert_array_equal(X, np.array(MATRIX, dtype=float), strict=True)
     assert_array_equal(y, PEOPLE["y"])
     assert encoding.names == ("age", "city[Paris]", "city[Rome]", "owns")

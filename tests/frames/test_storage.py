@@ -27,7 +27,9 @@ SAVED = {
 
 
 def test_the_released_format():
-    assert encode(FRAME, None, formula=SAVED["formula"]).encoding.to_json() == SAVED
+    assert encode(FRAME, None, formula=SAVED["formula"]).encoding.to_json() == SAVED | {
+        "offsets": []
+    }
     new = pd.DataFrame({"a": ["q", "p"], "x": [7, 2]})
     assert_array_equal(Encoding.from_json(SAVED).apply(new), [[1, 0, 2], [0, -0.5, 0]])
 

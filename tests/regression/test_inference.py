@@ -20,7 +20,7 @@ TWO = np.column_stack([K, K**2 % 5])
     st.lists(st.integers(0, 3), min_size=8, max_size=8).filter(lambda w: np.count_nonzero(w) > 3)
 )
 def test_weights_count_rows_in_standard_errors_too(weights):
-    weighted = jaxreg.fit(losses.squared, K, L**2, weights=weights)
+    weighted = jaxreg.fit(losses.squared, K, L**2, weights=weights, weight_kind="counts")
     A, y = with_ones(K).repeat(weights, axis=0), (L**2).repeat(weights)
     errors, bread = y - A @ np.linalg.lstsq(A, y)[0], np.linalg.inv(A.T @ A)
     np.testing.assert_allclose(weighted.covariance(), bread * (errors @ errors) / (len(y) - 2))
@@ -28,11 +28,11 @@ def test_weights_count_rows_in_standard_errors_too(weights):
     np.testing.assert_allclose(weighted.covariance("sandwich"), sandwich, atol=1e-9)
 
 
-def test_the_default_is_the_sandwich_unless_the_loss_is_a_likelihood():
+def test_the_default_is_hc3_unless_the_loss_is_a_likelihood():
     built_in, own = (jaxreg.fit(loss, K, Y) for loss in (losses.logistic, users_logistic))
     assert not np.allclose(built_in.covariance("model"), built_in.covariance("sandwich"), rtol=0.1)
     np.testing.assert_array_equal(built_in.covariance(), built_in.covariance("model"))
-    np.testing.assert_allclose(own.covariance(), built_in.covariance("sandwich"), rtol=1e-6)
+    np.testing.assert_allclose(own.covariance(), built_in.covariance("HC3"), rtol=1e-6)
     assert own.summary().aic is None
 
 
@@ -47,11 +47,11 @@ def test_timestamps_keep_the_slopes_standard_error():
 def test_clusters_may_span_batches(monkeypatch, election):
     frame, X = election
     y, A, groups = frame["popul"].to_numpy(), with_ones(X), frame["PID"].astype(str)
-    monkeypatch.setattr(residuals, "_SCORES_AT_ONCE", 600)
+    monkeypatch.setattr(residuals, "_ENTRIES_AT_ONCE", 600)
     fit = jaxreg.fit(losses.squared, X, y, clusters=groups)
     sums = pd.DataFrame(A * (y - fit.predict(X))[:, None]).groupby(groups).sum().to_numpy()
     half = sums @ np.linalg.inv(A.T @ A)
-    np.testing.assert_allclose(fit.covariance(), half.T @ half, rtol=1e-8)
+    np.testing.assert_allclose(fit.covariance("sandwich"), half.T @ half, rtol=1e-8)
     assert fit.summary().freedom == 6
 
 
@@ -123,7 +123,7 @@ def test_several_targets_have_correlated_errors():
         (losses.squared, TWO, L, {"l1": 1}, [0, 0, 0], "l1 chose"),
         (losses.squared, TWO, L, {"bounds": (None, [1, None, None])}, [0, 1, 1], "On a bound.*x0"),
         (losses.logistic, K, K[:, 0] > 3, {}, [0, 0], "column 0 separates"),
-        (losses.squared, K, L, {"weights": np.full(8, 1 / 8)}, [0, 0], "count rows"),
+        (losses.squared, K, L, {"weights": L / 64, "weight_kind": "counts"}, [0, 0], "count rows"),
     ],
 )
 def test_no_p_value_where_it_would_mislead(loss, X, y, options, tested, note):

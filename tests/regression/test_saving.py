@@ -1,4 +1,5 @@
 import json
+import runpy
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ from tests.references import K, L, Y, users_logistic
 COLUMNS = {"k": K[:, 0], "town": ["Ås", "Ely", "Ely", "Ås", "Ely", "Ås", "Ås", "Ely"], "size": L}
 FRAME = pd.DataFrame(COLUMNS)
 VERSION_1 = Path(__file__).with_name("version_1.jaxreg")
+VERSION_2 = Path(__file__).with_name("version_2.jaxreg")
 
 
 def reloaded(fit, folder, **functions):
@@ -100,6 +102,38 @@ def test_version_1_opens():
     assert fit.columns == ("center(k)", "town[Ås]")
 
 
+def test_version_2_opens():
+    """The file is Poisson regression of `size ~ town + offset(log(k + 1))`, weighted by k + 1."""
+    import statsmodels.api as sm
+
+    A, weights = np.c_[FRAME["town"] == "Ås", np.ones(8)], K[:, 0] + 1
+    peer = sm.GLM(L, A, sm.families.Poisson(), exposure=weights, var_weights=weights)
+    fit, expected = jaxreg.load(VERSION_2), peer.fit(tol=1e-12)
+    np.testing.assert_allclose(fit.predict(FRAME), expected.fittedvalues, rtol=1e-7)
+    np.testing.assert_allclose(fit.summary().std_error, expected.bse, rtol=1e-6)
+    assert "Weights: precision" in str(fit.summary("HC3"))
+
+
+@pytest.mark.parametrize("name", ["formula", "weighted", "classes", "nonlinear"])
+def test_released_models_open_whole(name, reference_data, tmp_path):
+    folder = reference_data / "released"
+    _, options, rows = runpy.run_path(str(folder / "cases.py"))["MODELS"][name]
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    released = jaxreg.load(folder / f"{name}.jaxreg", **options)
+    for fit in released, reloaded(released, tmp_path, **options):
+        np.testing.assert_allclose(fit.predict(rows), expected["predict"], rtol=1e-12)
+        np.testing.assert_array_equal(fit.covariance(), expected["covariance"])
+        np.testing.assert_allclose(fit.summary().std_error ** 2, np.diagonal(fit.covariance()))
+
+
+@pytest.mark.parametrize("clusters", [None, K[:, 0] // 2])
+def test_every_closed_form_covariance_is_saved(clusters, tmp_path):
+    fit = jaxreg.fit(losses.squared, K, L, weights=L, clusters=clusters)
+    loaded = reloaded(fit, tmp_path)
+    for kind in None, "model", "sandwich", "HC1", "HC3":
+        assert str(loaded.summary(kind)) == str(fit.summary(kind))
+
+
 @given(place=st.floats(0, 1, exclude_max=True), cut=st.booleans())
 def test_damage_is_reported_or_harmless(tmp_path_factory, place, cut):
     whole, path = VERSION_1.read_bytes(), tmp_path_factory.getbasetemp() / "damaged"
@@ -115,7 +149,7 @@ def test_damage_is_reported_or_harmless(tmp_path_factory, place, cut):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "version 2.*upgrade"),
+        ('"version": 1', '"version": 3', "version 3.*upgrade"),
         ("center(k)", "open(k)", "damaged.*open"),
         ('"name": "poisson"', '"name": "loss"', "damaged"),
     ],

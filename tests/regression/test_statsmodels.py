@@ -56,7 +56,7 @@ def test_one_output(election, loss, target, model):
         )
 
     groups = frame["PID"].to_numpy(int) * 7 + frame["DoleLR"].to_numpy(int)
-    clustered = peer(cov_type="cluster", cov_kwds={"groups": groups, "use_correction": False})
+    clustered = peer(cov_type="cluster", cov_kwds={"groups": groups, "use_correction": True})
     assert_agrees(
         fit.params, fit.covariance(clusters=groups), expected.params, clustered.cov_params()
     )
@@ -121,7 +121,7 @@ def test_student_t_against_scipy(election):
     assert fit.summary().log_likelihood == pytest.approx(-total(expected), rel=1e-10)
 
 
-def test_huber_against_scipy_gets_the_sandwich(election):
+def test_huber_against_scipy(election):
     frame, X = election
     y, A = frame["ClinLR"].to_numpy(), with_ones(X)
     tight = dict.fromkeys(("xtol", "ftol", "gtol"), 1e-14)
@@ -131,4 +131,6 @@ def test_huber_against_scipy_gets_the_sandwich(election):
     inside, scores = A[np.abs(expected.fun) <= 1.3], A * expected.fun.clip(-1.3, 1.3)[:, None]
     bread = np.linalg.inv(inside.T @ inside)
     fit = jaxreg.fit(losses.huber(1.3), X, y)
-    assert_agrees(fit.params, fit.covariance(), expected.x, bread @ scores.T @ scores @ bread)
+    assert_agrees(
+        fit.params, fit.covariance("sandwich"), expected.x, bread @ scores.T @ scores @ bread
+    )

@@ -1,0 +1,38 @@
+"""What the weights mean. It changes no estimate, and every measure of uncertainty."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+WEIGHT_KINDS = "counts", "precision", "sampling"
+UNSTATED = "unstated"
+
+
+def require_weight_kind(kind: str | None) -> None:
+    if kind is not None and kind not in WEIGHT_KINDS:
+        raise ValueError(f"weight_kind must be one of {WEIGHT_KINDS}, not {kind!r}.")
+
+
+class Weighting(NamedTuple):
+    """How each row divides into independent observations."""
+
+    weights: np.ndarray
+    #: Whether a row is as many observations as its weight, or one observation with all of it.
+    are_counts: bool
+
+    @property
+    def observations(self) -> float:
+        return float(self.weights.sum() if self.are_counts else np.count_nonzero(self.weights))
+
+    @property
+    def of_scores(self) -> np.ndarray:
+        """The factor on a row's gradient that gives its share of the standard deviation."""
+        return np.sqrt(self.weights) if self.are_counts else self.weights
+
+    @property
+    def of_curvatures(self) -> np.ndarray:
+        """The weight that a row loses when one observation is left out."""
+        return np.minimum(self.weights, 1) if self.are_counts else self.weights
+
+    def at(self, rows: np.ndarray) -> "Weighting":
+        return self._replace(weights=self.weights[rows])
