@@ -132,5 +132,5 @@ def _noting_spellings(table: Table, typed: list[pl.Series]) -> Table:
         and table.frame[column.name].filter(column.is_not_null()).n_unique()
         > column.drop_nulls().n_unique()
     ]
-    note = f"labels that differ only in case are one in {listed(merged)} (see --category)"
-    return table.noting(note) if merged else table
+    note = "labels that differ only in case, width or a last point are one in {} (see --category)"
+    return table.noting(note.format(listed(merged))) if merged else table

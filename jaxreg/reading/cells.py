@@ -1,6 +1,7 @@
 """How numbers, dates and missing values are spelled. The patterns suit both `re` and polars."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 #: Such as #DIV/0! and #NAME?, in any language, and the hashes of a column that was too narrow.
@@ -66,6 +67,11 @@ is_number_with = {mark: re.compile(number_pattern(mark)).fullmatch for mark in "
 
 def is_word(cell: str) -> bool:
     return not is_value(cell) and not _is_missing_number(cell)
+
+
+def folded(label: str) -> str:
+    """What spellings of one label share: not letter case, letters' width or a last point."""
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

@@ -86,7 +86,7 @@ def numbers(table: Table, name: str, advice: str = "") -> pl.Series:
 
 
 def labels(table: Table, name: str, as_typed: bool = False) -> pl.Series:
-    """An Enum. Unless `as_typed`, spellings that differ only in case take the commonest.
+    """An Enum. Unless `as_typed`, the spellings of one label take the commonest.
 
     A category that came with an order keeps that and its labels. Any other is sorted.
     """
@@ -100,8 +100,8 @@ def labels(table: Table, name: str, as_typed: bool = False) -> pl.Series:
     counts = texts.alias("label").drop_nulls().value_counts()
     spellings = counts.sort("count", "label", descending=True)["label"]
     if not as_typed:
-        commonest = {label.casefold(): label for label in reversed(spellings.to_list())}
-        texts = texts.replace({label: commonest[label.casefold()] for label in spellings})
+        commonest = {cells.folded(label): label for label in reversed(spellings.to_list())}
+        texts = texts.replace({label: commonest[cells.folded(label)] for label in spellings})
     levels = texts.drop_nulls().unique()
     values = levels.cast(pl.Float64, strict=False)
     order = pl.DataFrame({"value": values, "lower": levels.str.to_lowercase(), "level": levels})
@@ -111,10 +111,10 @@ def labels(table: Table, name: str, as_typed: bool = False) -> pl.Series:
 def known_labels(table: Table, name: str, levels: Sequence[str]) -> pl.Series:
     """The column's cells as the `levels` that they stand for."""
     texts = _texts(table.frame[name])
-    exact, by_case = set(levels), {level.casefold(): level for level in levels}
+    exact, alike = set(levels), {cells.folded(level): level for level in levels}
     meanings: dict[str, str | None] = {}
     for text in texts.drop_nulls().unique(maintain_order=True):
-        meanings[text] = text if text in exact else by_case.get(text.casefold())
+        meanings[text] = text if text in exact else alike.get(cells.folded(text))
         if meanings[text] is None and not cells.is_missing(text):
             fault = f"the model has not seen {text[:40]!r}; it knows {listed(levels)}"
             raise table.error_at((texts == text).arg_true()[0], name, fault)

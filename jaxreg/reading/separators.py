@@ -12,6 +12,7 @@ from jaxreg.reading.options import Options
 
 # Commas also mark decimals, and spaces also part words, so these two lose a tie.
 _PLAIN, _DOUBTFUL = "\t;|", ", "
+_is_remark = re.compile(r"#[\w ]{1,40}: ").match  # such as "# Source: census"
 _holds_separator = re.compile("[,;|]").search
 
 
@@ -87,6 +88,8 @@ def _lines(text: bytes, separator: str, source: str, skip_lines: int) -> Iterato
     space_after_quote = re.compile(f'" +(?={re.escape(separator)}|$)')
     for index, line in enumerate(iter(lambda: stream.readline(limits.MAX_LINE_LENGTH + 1), "")):
         limits.require_within(limits.MAX_LINE_LENGTH, len(line), "characters in a line", source)
+        if index == skip_lines and _is_remark(line):
+            skip_lines += 1
         if index < skip_lines:
             yield ""
         elif separator == " ":

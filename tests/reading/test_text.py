@@ -72,6 +72,7 @@ def test_files_as_people_save_them(content, read, values):
         BODY,
         BODY.encode("utf-8-sig"),
         "Survey\n" + BODY,
+        "# Exported: 2023-11-22\n# Source: a census\n" + BODY.replace(",", "\t"),
         "The survey of last March\n" + BODY.replace(",", " "),
         BODY.replace(",", ";").replace(".", ","),
     ],
