@@ -12,6 +12,7 @@ from jaxreg.cli import cache, model_commands
 from jaxreg.cli.arguments import (
     ColumnOptions,
     FileOptions,
+    RowOptions,
     split_names,
     split_numbers,
     with_option_groups,
@@ -105,7 +106,8 @@ def compare(
         elif problem:
             bench.on_case(choices.case(problem, split_numbers("--x0", x0) if x0 else None))
         elif file:
-            bench.on_data(DenseData.of(read_dataset(file, reading, columns), loss), l2, l1)
+            dataset = read_dataset(file, reading, columns, RowOptions())
+            bench.on_data(DenseData.of(dataset, loss), l2, l1)
         else:
             bench.on_data(DenseData.breast_cancer(loss), l2, l1)
 

@@ -1,5 +1,6 @@
 """Options that several commands share, declared once as dataclasses."""
 
+import csv
 import dataclasses
 import functools
 import inspect
@@ -31,9 +32,25 @@ class ColumnOptions:
     category: Annotated[
         list[str] | None, Option(help="Columns to take as categories, exactly as typed.")
     ] = None
+    order: Annotated[
+        str | None, Option(help="The target's labels from lowest to highest, such as low,mid,high.")
+    ] = None
     drop_missing: Annotated[
         bool, Option("--drop-missing", help="Leave out the rows that lack a value.")
     ] = False
+
+
+@dataclasses.dataclass(frozen=True)
+class RowOptions:
+    """The columns that go with each row, and are no features."""
+
+    weights: Annotated[str | None, Option(help="The column of each row's weight.")] = None
+    offset: Annotated[
+        str | None, Option(help="A column to add to z, such as the logarithm of an exposure.")
+    ] = None
+    clusters: Annotated[
+        str | None, Option(help="The column that groups rows which are not independent.")
+    ] = None
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -62,6 +79,14 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 def split_names(given: list[str] | None) -> list[str]:
     """The names in an option that may be repeated, and may list several with commas between."""
     return [name.strip() for listed in given or () for name in listed.split(",")]
+
+
+def split_labels(option: str, text: str) -> list[str]:
+    """As in CSV, a label that holds a comma is put in double quotes."""
+    labels = [label.strip() for label in next(csv.reader([text], skipinitialspace=True))]
+    if len(set(labels) - {""}) < max(len(labels), 2):
+        raise ValueError(f"{option} must list each label once, with commas between, not {text!r}.")
+    return labels
 
 
 def split_numbers(option: str, text: str) -> list[float]:

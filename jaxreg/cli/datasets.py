@@ -1,15 +1,15 @@
-"""From a table to the columns that a model uses: the target, the features and the weights."""
+"""From a table to the columns that a model uses: the target, the features, weights and so on."""
 
 import dataclasses
 import functools
 import importlib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from jaxreg.cli.arguments import ColumnOptions, FileOptions, split_names
+from jaxreg.cli.arguments import ColumnOptions, FileOptions, RowOptions, split_labels, split_names
 from jaxreg.cli.console import counted
 from jaxreg.cli.terms import Terms
 from jaxreg.reading import columns
@@ -30,6 +30,10 @@ class Dataset:
     #: The columns that cannot be features, and what they hold.
     left_out: dict[str, Kind]
     dropped: int
+    #: Each row's cluster, numbered.
+    clusters: np.ndarray | None
+    #: The option or file that gave the target's labels their order, if any did.
+    ordered_by: Literal["option", "file"] | None
     #: The features, if they stay in their file.
     streamed: Any = None
 
@@ -42,6 +46,13 @@ class Dataset:
         schema, terms = self.table.frame.schema, self.terms
         return [n for n in terms.features if schema.get(n) == pl.Enum or n in terms.grouping]
 
+    def amount(self, name: str | None) -> np.ndarray | None:
+        return self.table.frame[name].to_numpy() if name else None
+
+    def where(self, kept: np.ndarray) -> "Dataset":
+        clusters = None if self.clusters is None else self.clusters[kept]
+        return dataclasses.replace(self, table=self.table.where(kept), clusters=clusters)
+
     def describe(self) -> str:
         table, categories = self.table, self.categories
         dropped = f", after dropping {self.dropped:,} with a missing value" * bool(self.dropped)
@@ -51,7 +62,8 @@ class Dataset:
         levels = [f"{name} ({table.frame[name].n_unique():,} levels)" for name in categories]
         parts = {
             "Target": self.terms.target,
-            "Weights": self.terms.weights,
+            **{role.title(): name for role, name in vars(self.terms.per_row).items()},
+            "Offsets": listed(source.name for source in self.terms.offsets),
             "Numbers": listed(numbers),
             "Categories": listed(levels),
             "Left out": listed(f"{name} ({kind})" for name, kind in self.left_out.items()),
@@ -80,36 +92,67 @@ def read_dataset(
     file: Path,
     reading: FileOptions,
     given: ColumnOptions,
+    per_row: RowOptions,
     formula: str | None = None,
-    weights: str | None = None,
 ) -> Dataset:
-    table = read_file(file, reading, as_text=split_names(given.category))
-    if table.sparse is not None and (formula or weights or given.ignore):
-        raise ValueError("A LIBSVM file has no named columns for --formula, --weights or --ignore.")
+    as_text = [*split_names(given.category), *filter(None, [per_row.clusters])]
+    table = read_file(file, reading, as_text=as_text)
+    if table.sparse is not None and (formula or given.ignore or per_row != RowOptions()):
+        raise ValueError(
+            "A LIBSVM file has no named columns for --formula, --ignore, --weights, --offset or "
+            "--clusters."
+        )
     ignored = table.find_all(given.ignore, "--ignore")
+    terms = Terms.of(table, given.target, formula, per_row, ignored)
+    return typed_dataset(table, terms, given, None if given.drop_missing else "--drop-missing")
+
+
+def typed_dataset(table: Table, terms: Terms, given: ColumnOptions, remedy: str | None) -> Dataset:
+    """With a `remedy`, a missing value is an error that suggests it."""
     declared = table.find_all(given.category, "--category")
-    terms = Terms.of(table, given.target, formula, weights, ignored)
-    return typed_dataset(table, terms, declared, None if given.drop_missing else "--drop-missing")
-
-
-def typed_dataset(table: Table, terms: Terms, declared: list[str], remedy: str | None) -> Dataset:
-    """`declared` are categories. With a `remedy`, a missing value is an error that suggests it."""
-    # C() says that a column is a category. Numbers stay numbers, by which it may name a level.
-    labelled = {*declared, *(n for n in terms.grouping if not columns.are_numbers(table, n))}
-    kinds = {
-        name: Kind.CATEGORIES if name in labelled else columns.kind_of(table, name)
-        for name in terms.columns(table)
-    }
+    ordered_by: Literal["option", "file"] | None = None
+    if given.order is not None:
+        table, ordered_by = _in_order(table, terms, given.order), "option"
+    elif table.frame.schema.get(terms.target) == pl.Enum:
+        ordered_by = "file"
+    kinds = {name: _kind(table, name, terms, declared) for name in terms.columns(table)}
     left_out = {name: kind for name, kind in kinds.items() if not kind.is_usable}
     terms = terms.without(left_out, table)
     typed = [_typed(table, name, kinds[name], name in declared) for name in terms.columns(table)]
+    name = terms.per_row.clusters
+    clusters = [columns.group_numbers(table, name, name in declared)] if name else []
+    complete = _complete_rows(table, [*typed, *clusters], remedy)
     table = _noting_spellings(table, typed).with_frame(pl.DataFrame(typed))
-    complete = table.complete_rows(remedy)
+    table = terms.with_target(table.where(complete))
+    numbers = clusters[0].filter(complete).to_numpy() if clusters else None
+    return Dataset(table, terms, left_out, int(np.sum(~complete)), numbers, ordered_by)
+
+
+def _in_order(table: Table, terms: Terms, order: str) -> Table:
+    if terms.source.is_expression:
+        raise ValueError("--order is for a target that is a column, not an expression.")
+    levels = split_labels("--order", order)
+    labels = columns.known_labels(table, terms.target, levels, "--order does not list")
+    return table.with_frame(table.frame.with_columns(labels.cast(pl.Enum(levels))))
+
+
+def _kind(table: Table, name: str, terms: Terms, declared: list[str]) -> Kind:
+    if name in terms.amounts:
+        return Kind.NUMBERS
+    # C() says that a column is a category. Numbers stay numbers, by which it may name a level.
+    if name in declared or (name in terms.grouping and not columns.are_numbers(table, name)):
+        return Kind.CATEGORIES
+    return columns.kind_of(table, name)
+
+
+def _complete_rows(table: Table, typed: list[pl.Series], remedy: str | None) -> np.ndarray:
+    complete = np.ones(table.frame.height, bool)
+    for column in filter(pl.Series.null_count, typed):
+        complete &= table.with_frame(column.to_frame()).complete_rows(remedy)
     if not complete.any():
         gappiest = max(typed, key=pl.Series.null_count).name
         raise ValueError(f"Every row of {table.source} lacks a value; try --ignore {gappiest!r}.")
-    table = terms.with_target(table.where(complete))
-    return Dataset(table, terms, left_out, int(np.sum(~complete)))
+    return complete
 
 
 def _typed(table: Table, name: str, kind: Kind, is_declared: bool) -> pl.Series:

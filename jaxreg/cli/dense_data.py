@@ -40,7 +40,9 @@ class DenseData(NamedTuple):
     @classmethod
     def of(cls, dataset: Dataset, loss: str | None) -> "DenseData":
         table = dataset.table
-        target = Target.of(dataset.target, table.source, loss, number_pairs=True)
+        target = Target.of(
+            dataset.target, table.source, loss, dataset.ordered_by, number_pairs=True
+        )
         if table.sparse is None:
             with in_command_terms(table.place):
                 encoded = encode(table.frame[dataset.terms.features], target.y)

@@ -16,6 +16,7 @@ from jaxreg.cli.targets import Target
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.regression.fit import Fit, fitted
 from jaxreg.regression.inputs import Inputs
+from jaxreg.regression.summary import Summary
 from jaxreg.regression.validation import Validation, validated
 from jaxreg.runtime.devices import describe_device
 from jaxreg.runtime.files import replacing
@@ -30,17 +31,17 @@ def run(
 ) -> bool:
     """Returns whether the fit converged. If not, no file is written."""
     say(dataset.describe(), err=as_json)
-    target = Target.of(dataset.target, dataset.table.source, options.loss)
+    target = Target.of(dataset.target, dataset.table.source, options.loss, dataset.ordered_by)
     say(f"{target.describe()}.\nDevice: {describe_device()}", err=as_json)
     held = holdout.held_out_rows(dataset, target, options.holdout, options.seed)
-    training, scores = _rows(dataset, ~held), None
+    training, scores = dataset.where(~held), None
     with in_command_terms(training.table.place):
         fit, validation = _fit(_inputs(training, target, target.y[~held], options), options)
     fit = dataclasses.replace(fit, dropped=dataset.dropped, message=reworded(fit.message))
     if held.any():
-        scores = _scores(fit, _rows(dataset, held), target.y[held], target.classes)
+        scores = _scores(fit, dataset.where(held), target.y[held], target.classes)
     with in_command_terms(training.table.place):
-        report = reports.Report(dataset, fit, validation, scores)
+        report = reports.Report(dataset, fit, *_summary(fit, options), validation, scores)
         say(report.json() if as_json else f"\n{report.text()}")
         if not fit.converged:
             say(f"Error: {fit.message}" + " No file is written." * bool(out or plots), err=True)
@@ -53,23 +54,27 @@ def run(
     return True
 
 
-def _rows(dataset: Dataset, kept: np.ndarray) -> Dataset:
-    return dataclasses.replace(dataset, table=dataset.table.where(kept))
-
-
 def _inputs(dataset: Dataset, target: Target, y: np.ndarray, options: ModelOptions) -> Inputs:
-    terms, intercept = dataset.terms, options.intercept
+    terms, (weights, offset, _) = dataset.terms, dataclasses.astuple(dataset.terms.per_row)
+    shared: dict[str, Any] = {
+        "intercept": options.intercept,
+        "clusters": dataset.clusters,
+        "weight_kind": options.weight_kind and options.weight_kind.value,
+    }
     if dataset.streamed is not None:
-        weights = terms.weights and dataset.table.frame[terms.weights].to_numpy()
-        inputs = Inputs.of(target.loss, dataset.streamed, y, weights=weights, intercept=intercept)
+        shared |= {"weights": dataset.amount(weights), "offset": dataset.amount(offset)}
+        inputs = Inputs.of(target.loss, dataset.streamed, y, **shared)
         assert inputs.encoding is not None
-        inputs = inputs._replace(encoding=dataclasses.replace(inputs.encoding, target=terms.target))
+        design = inputs.encoding.design
+        design = design.with_offset_column(offset) if offset else design
+        encoding = dataclasses.replace(inputs.encoding, target=terms.target, design=design)
+        inputs = inputs._replace(encoding=encoding)
     elif dataset.table.sparse is None:
         frame = terms.model_frame(dataset.table.frame, y)
-        parts = {"formula": terms.formula, "weights": terms.weights, "intercept": intercept}
-        inputs = Inputs.of(target.loss, frame, terms.target, **parts)  # type: ignore[arg-type]
+        shared |= {"formula": terms.formula, "weights": weights, "offset": offset}
+        inputs = Inputs.of(target.loss, frame, terms.target, **shared)
     else:
-        inputs = Inputs.of(target.loss, dataset.table.sparse, y, intercept=intercept)
+        inputs = Inputs.of(target.loss, dataset.table.sparse, y, **shared)
         inputs.problem.data = inputs.problem.data._replace(columns=dataset.table.sparse_names())
     if inputs.problem.size > MAX_PARAMETERS:
         raise ValueError(f"The model has more than the limit of {MAX_PARAMETERS:,} parameters.")
@@ -100,6 +105,8 @@ def _fit(inputs: Inputs, options: ModelOptions) -> tuple[Fit, Validation | None]
     folds = options.cv or _USUAL_FOLDS
     if folds > inputs.problem.data.rows:
         raise ValueError(f"There are fewer rows than the {folds:,} folds; lower --cv.")
+    if inputs.clusters is not None and folds > len(np.unique(inputs.clusters)):
+        raise ValueError(f"There are fewer clusters than the {folds:,} folds; lower --cv.")
     validation = validated(inputs.varied(l2=0.0, l1=0.0), l2, l1, folds, request)
     return validation.fit, validation
 
@@ -111,12 +118,20 @@ def _penalty(option: str, text: str | None) -> Any:
     return values if len(values) > 1 else values[0]
 
 
+def _summary(fit: Fit, options: ModelOptions) -> tuple[Summary, str | None]:
+    """Also the kind of its standard errors, if it has any."""
+    kind = options.errors and options.errors.value
+    summary = fit.summary(kind, seed=options.seed)
+    if fit.inference.obstacle:
+        return summary, None
+    return summary, kind or fit.inference.covariance()[0][0]
+
+
 def _scores(fit: Fit, held: Dataset, y: np.ndarray, classes: list[str] | None) -> dict[str, float]:
-    table, weights = held.table, held.terms.weights
+    table, weights = held.table, held.amount(held.terms.per_row.weights)
     X = table.frame if table.sparse is None else table.sparse
-    counts = table.frame[weights].to_numpy() if weights else None
     with in_command_terms(table.place):
-        return {"rows": len(y), **holdout.scores(fit, X, y, counts, classes)}
+        return {"rows": len(y), **holdout.scores(fit, X, y, weights, classes)}
 
 
 def _save_plots(fit: Fit, validation: Validation | None, folder: Path) -> None:

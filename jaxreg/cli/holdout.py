@@ -11,19 +11,24 @@ from jaxreg.regression.fit import Fit
 
 
 def held_out_rows(dataset: Dataset, target: Target, share: float | None, seed: int) -> np.ndarray:
-    """A mask. One row of each class and category stays in the fit, which so knows them all."""
+    """A mask of whole clusters. A row of each class and category stays, so the fit knows all."""
     frame = dataset.table.frame
-    held = np.zeros(frame.height, bool)
     if share is None:
-        return held
-    order = np.random.default_rng(seed).permutation(frame.height)
+        return np.zeros(frame.height, bool)
+    units = np.arange(frame.height) if dataset.clusters is None else dataset.clusters
+    units = np.unique(units, return_inverse=True)[1]
+    shuffled = np.random.default_rng(seed).permutation(units.max() + 1)
+    # Each unit's turn; those whose turns come last are held out, unless they are needed.
+    turns = np.argsort(shuffled)[units]
+    order = np.argsort(turns, kind="stable")
     groups = [frame[name] for name in dataset.categories]
-    needed = np.zeros(frame.height, bool)
+    is_free = np.ones(len(shuffled), bool)
     for column in groups + [pl.Series(target.y)] * bool(target.classes):
-        needed |= column.gather(order).is_first_distinct().to_numpy()
-    held[order[~needed][::-1][: round(share * frame.height)]] = True
+        is_free[turns[order][column.gather(order).is_first_distinct().to_numpy()]] = False
+    held = np.isin(turns, np.flatnonzero(is_free)[::-1][: round(share * len(shuffled))])
     if held.all() or not held.any():
-        raise ValueError(f"--holdout {share:g} leaves no rows to fit, or none to score.")
+        whole = ", as it takes whole clusters" * (dataset.clusters is not None)
+        raise ValueError(f"--holdout {share:g} leaves no rows to fit, or none to score{whole}.")
     return held
 
 

@@ -1,13 +1,14 @@
 """The command lines of `fit` and `predict`. Their work is imported only when they run."""
 
 import dataclasses
+import enum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from jaxreg.cli.arguments import ColumnOptions, FileOptions, with_option_groups
+from jaxreg.cli.arguments import ColumnOptions, FileOptions, RowOptions, with_option_groups
 from jaxreg.cli.console import errors_as_messages
 from jaxreg.cli.device import DeviceOption, use_device
 from jaxreg.cli.outputs import PLOT_FILES, require_writable, require_writable_folder
@@ -20,6 +21,21 @@ TableFile = Annotated[
 ]
 
 
+class WeightKind(enum.StrEnum):
+    COUNTS = "counts"
+    PRECISION = "precision"
+    SAMPLING = "sampling"
+
+
+class ErrorKind(enum.StrEnum):
+    MODEL = "model"
+    SANDWICH = "sandwich"
+    HC1 = "HC1"
+    HC3 = "HC3"
+    SMOOTHED = "smoothed"
+    BOOTSTRAP = "bootstrap"
+
+
 @dataclasses.dataclass(frozen=True)
 class ModelOptions:
     formula: Annotated[
@@ -29,7 +45,14 @@ class ModelOptions:
         str | None,
         Option(help="A name such as poisson or huber:2, or file.py:function. By default, chosen."),
     ] = None
-    weights: Annotated[str | None, Option(help="The column of how often each row counts.")] = None
+    weight_kind: Annotated[
+        WeightKind | None,
+        Option(case_sensitive=False, help="What --weights mean, for the standard errors."),
+    ] = None
+    errors: Annotated[
+        ErrorKind | None,
+        Option(case_sensitive=False, help="The kind of standard errors. By default, chosen."),
+    ] = None
     l2: Annotated[
         str | None, Option(help="The ridge penalty; or, to cross-validate, a list or auto.")
     ] = None
@@ -43,7 +66,7 @@ class ModelOptions:
     holdout: Annotated[
         float | None, Option(help="The share of rows to keep out of the fit, and score it on.")
     ] = None
-    seed: Annotated[int, Option(min=0, help="Chooses the held-out rows.")] = 0
+    seed: Annotated[int, Option(min=0, help="For --holdout and the bootstrap.")] = 0
     stream: Annotated[
         bool | None,
         Option(help="Whether npy or Parquet stays on disk. By default, if large."),
@@ -57,6 +80,7 @@ class ModelOptions:
 def fit(
     file: TableFile,
     columns: ColumnOptions,
+    per_row: RowOptions,
     model: ModelOptions,
     reading: FileOptions,
     out: Annotated[Path | None, Option(help="A file for the model, for `predict`.")] = None,
@@ -68,6 +92,8 @@ def fit(
     with errors_as_messages():
         if model.holdout is not None and not 0 < model.holdout < 1:
             raise ValueError("--holdout must be a share between 0 and 1, such as 0.2.")
+        if model.weight_kind and not per_row.weights:
+            raise ValueError("--weight-kind says what --weights mean; name their column too.")
         use_device(device)
         if out and model.checkpoint and out.resolve() == model.checkpoint.resolve():
             raise ValueError("--out and --checkpoint must be different files.")
@@ -80,8 +106,8 @@ def fit(
         from jaxreg.cli.streaming import streamed_dataset
 
         # A mistake in the file is reported before the wait for JAX.
-        dataset = streamed_dataset(file, reading, columns, model) or read_dataset(
-            file, reading, columns, model.formula, model.weights
+        dataset = streamed_dataset(file, reading, columns, per_row, model) or read_dataset(
+            file, reading, columns, per_row, model.formula
         )
         from jaxreg.cli import fitting
 
@@ -95,6 +121,9 @@ def predict(
     file: TableFile,
     reading: FileOptions,
     out: Annotated[Path | None, Option(help="A file for the CSV, in place of printing.")] = None,
+    offset: Annotated[
+        str | None, Option(help="A column or number in place of the model's offset; 0 gives rates.")
+    ] = None,
     keep: Annotated[list[str] | None, Option(help="Columns to copy, such as an id.")] = None,
     allow_missing: Annotated[
         bool, Option("--allow-missing", help="Give a row that lacks a value an empty prediction.")
@@ -108,4 +137,4 @@ def predict(
         use_device(device)
         from jaxreg.cli import predicting
 
-        predicting.run(model, file, reading, out, keep or [], allow_missing, loss)
+        predicting.run(model, file, reading, out, keep or [], allow_missing, loss, offset)

@@ -12,7 +12,9 @@ from jaxreg.cli.arguments import FileOptions, split_names
 from jaxreg.cli.console import in_command_terms, say
 from jaxreg.cli.datasets import describe_notes, describe_rows, read_file
 from jaxreg.cli.matching import Expected
+from jaxreg.frames.columns import Column
 from jaxreg.reading import cells
+from jaxreg.reading.table import Table
 from jaxreg.regression.fit import Fit, load
 from jaxreg.runtime.files import replacing
 
@@ -33,10 +35,12 @@ def run(
     keep: list[str],
     allow_missing: bool,
     loss: str | None,
+    offset: str | None,
 ) -> None:
     with in_command_terms(str):
         fit = load(model, loss=choices.loss(loss) if loss else None)
-    expected = Expected.by(fit)
+    given = _number_or_name(offset)
+    expected = Expected.by(fit, given)
     names = expected.names if expected.has_names else ()
     kept = split_names(keep)
     table = read_file(file, reading, expected=names, as_text=[*expected.levels, *kept], copied=kept)
@@ -49,19 +53,31 @@ def run(
     say("\n".join([f"{describe_rows(table)}{gaps}.", *describe_notes(table)]), err=True)
     table = table.where(complete)
     with in_command_terms(table.place):
-        predicted = _predictions(fit, expected.features(table))
+        predicted = _predictions(fit, expected.features(table), _offset(fit, table, given))
     rows = pl.Series(np.cumsum(complete) - 1).set(pl.Series(~complete), None)
     _write([*copied, *(column.gather(rows) for column in predicted)], out)
 
 
-def _predictions(fit: Fit, X: Any) -> list[pl.Series]:
+def _number_or_name(offset: str | None) -> str | float | None:
+    return float(offset) if offset and cells.is_number_with["."](offset) else offset
+
+
+def _offset(fit: Fit, table: Table, given: str | float | None) -> Any:
+    if isinstance(given, str):
+        return table.frame[given].to_numpy()
+    if given is None and fit.encoding and fit.encoding.offset_inputs:
+        return fit.encoding.offset(lambda name: Column.of(table.frame[str(name)]), len(table.lines))
+    return given
+
+
+def _predictions(fit: Fit, X: Any, offset: Any) -> list[pl.Series]:
     classes = fit.classes
     declares_classes = fit.loss.classes or fit.loss.classify
     if classes is not None and (declares_classes or classes.dtype.kind in "US"):
-        chances = zip(classes, fit.predict_proba(X).T, strict=True)
+        chances = zip(classes, fit.predict_proba(X, offset).T, strict=True)
         columns = [pl.Series(f"P({label})", values) for label, values in chances]
-        return [*columns, pl.Series("prediction", fit.predict_class(X))]
-    predicted = fit.predict(X)
+        return [*columns, pl.Series("prediction", fit.predict_class(X, offset))]
+    predicted = fit.predict(X, offset)
     if predicted.ndim == 1:
         return [pl.Series("prediction", predicted)]
     return [pl.Series(f"prediction {k}", values) for k, values in enumerate(predicted.T, 1)]

@@ -9,6 +9,7 @@ import numpy as np
 from jaxreg.cli.console import counted, reworded
 from jaxreg.cli.datasets import Dataset
 from jaxreg.regression.fit import Fit
+from jaxreg.regression.summary import Summary
 from jaxreg.regression.validation import Validation
 from jaxreg.runtime.devices import describe_device
 
@@ -18,12 +19,15 @@ _SCORE_NAMES = {"r2": "R²", "accuracy": "accuracy", "log_loss": "log loss"}
 class Report(NamedTuple):
     dataset: Dataset
     fit: Fit
+    summary: Summary
+    #: The kind of standard errors; None if there are none.
+    errors: str | None
     validation: Validation | None
     #: The number of held-out `rows`, and the scores on them.
     scores: dict[str, float] | None
 
     def text(self) -> str:
-        fit, parts = self.fit, [reworded(self.fit.summary())]
+        fit, parts = self.fit, [reworded(self.summary)]
         if self.validation:
             loss, tried = np.nanmin(self.validation.loss), len(self.validation.loss)
             parts.append(
@@ -48,6 +52,7 @@ class Report(NamedTuple):
             "coef": dict(zip(names, map(by_class, fit.coef.T), strict=True)),
             "intercept": by_class(fit.intercept),
             "extra": fit.extra,
+            **self._uncertainty(),
             "converged": fit.converged,
             "message": fit.message,
             "rows": fit.rows,
@@ -63,6 +68,33 @@ class Report(NamedTuple):
             "device": describe_device(),
         }
         return json.dumps(_plain(fields), indent=2)
+
+    def _uncertainty(self) -> dict[str, Any]:
+        summary, inference = self.summary, self.fit.inference
+        names = _distinct(summary.names)
+        figures = {
+            figure: self.errors and dict(zip(names, getattr(summary, figure), strict=True))
+            for figure in ("std_error", "statistic", "p_value", "lower", "upper")
+        }
+        return figures | {
+            "level": summary.level,
+            "freedom": summary.freedom,
+            "errors": self.errors,
+            "clusters": inference.clusters,
+            "weight_kind": inference.weight_kind,
+            "offset": list(self.fit.encoding.offset_inputs) if self.fit.encoding else [],
+            "notes": list(map(reworded, summary.notes)),
+        }
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A column may be called "intercept" too. It keeps its name, and the later one gets a '."""
+    found: dict[str, None] = {}
+    for name in names:
+        while name in found:
+            name += "'"
+        found[name] = None
+    return list(found)
 
 
 def _plain(value: Any) -> Any:

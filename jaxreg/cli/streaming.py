@@ -1,4 +1,4 @@
-"""A table too large for memory: its target and weights are read, and its features stream."""
+"""A table too large for memory: its features stream, and the other columns are read."""
 
 import dataclasses
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaxreg.cli.arguments import ColumnOptions, FileOptions
+from jaxreg.cli.arguments import ColumnOptions, FileOptions, RowOptions
 from jaxreg.cli.datasets import Dataset, typed_dataset
 from jaxreg.cli.model_commands import ModelOptions
 from jaxreg.cli.terms import Terms
@@ -24,10 +24,14 @@ _REMEDY = "--drop-missing with --no-stream"
 
 
 def streamed_dataset(
-    file: Path, reading: FileOptions, given: ColumnOptions, model: ModelOptions
+    file: Path, reading: FileOptions, given: ColumnOptions, per_row: RowOptions, model: ModelOptions
 ) -> Dataset | None:
     """None if the table is better read into memory."""
     if not (model.stream or (model.stream is None and _may_be_large(file))):
+        return None
+    if used := _options_for_memory(reading, given, model):
+        if model.stream:
+            raise ValueError(f"{file} is streamed, which rules out {listed(used)}.")
         return None
     from jaxreg.matrices.streamed import Streamed, stream  # imports JAX
 
@@ -35,16 +39,19 @@ def streamed_dataset(
     limits.require_within(limits.MAX_COLUMNS, len(source.names), "columns", str(file))
     header, places = _header(file, source)
     ignored = header.find_all(given.ignore, "--ignore")
-    terms = Terms.of(header, given.target, None, model.weights, ignored)
+    terms = Terms.of(header, given.target, None, per_row, ignored)
     texts = [name for name in terms.features if not source.holds_numbers(places[name])]
-    obstacle = _obstacle(reading, given, model, texts)
-    if obstacle and model.stream:
-        raise ValueError(f"{file} is streamed, {obstacle}.")
-    if obstacle or not (model.stream or source.rows * len(places) >= _LEAST_CELLS):
+    if texts and model.stream:
+        raise ValueError(
+            f"{file} is streamed, so its features must be numbers; pass {listed(texts)} to "
+            "--ignore, or read it with --no-stream."
+        )
+    if texts or not (model.stream or source.rows * len(places) >= _LEAST_CELLS):
         return None
-    read = {name: _column(source, places[name]) for name in (terms.target, terms.weights) if name}
-    table = dataclasses.replace(header, frame=pl.DataFrame(read), lines=np.arange(source.rows) + 1)
-    dataset = typed_dataset(table.noting("the rows are streamed"), terms, [], _REMEDY)
+    needed = filter(None, [terms.target, *vars(terms.per_row).values()])
+    frame = pl.DataFrame({name: _column(source, places[name]) for name in needed})
+    table = dataclasses.replace(header, frame=frame, lines=np.arange(source.rows) + 1)
+    dataset = typed_dataset(table.noting("the rows are streamed"), terms, given, _REMEDY)
     X = Streamed(source, [places[name] for name in terms.features], None, (*terms.features,))
     return dataclasses.replace(dataset, streamed=X)
 
@@ -75,9 +82,9 @@ def _may_be_large(file: Path) -> bool:
     return format_of(file) in (Format.PARQUET, Format.NPY)
 
 
-def _obstacle(
-    reading: FileOptions, given: ColumnOptions, model: ModelOptions, texts: list[str]
-) -> str | None:
+def _options_for_memory(
+    reading: FileOptions, given: ColumnOptions, model: ModelOptions
+) -> list[str]:
     options = {
         "--formula": model.formula,
         "--category": given.category,
@@ -85,6 +92,4 @@ def _obstacle(
         "--holdout": model.holdout,
         "--names": reading.names,
     }
-    if used := [name for name, value in options.items() if value]:
-        return f"which rules out {listed(used)}"
-    return f"so its features must be numbers; pass {listed(texts)} to --ignore" if texts else None
+    return [name for name, value in options.items() if value]

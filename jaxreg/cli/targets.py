@@ -21,14 +21,19 @@ class Target(NamedTuple):
 
     @classmethod
     def of(
-        cls, column: pl.Series, source: str, loss_name: str | None, number_pairs: bool = False
+        cls,
+        column: pl.Series,
+        source: str,
+        loss_name: str | None,
+        ordered_by: str | None = None,
+        number_pairs: bool = False,
     ) -> "Target":
         """With `number_pairs`, any two values become 0 and 1, whatever the loss."""
         is_text, count = column.dtype == pl.Enum, column.n_unique()
         subject = f"{source}: the target, {column.name!r},"
         if count == 1:
             raise ValueError(f"{subject} holds only one value, {column[0]}, so nothing can be fit.")
-        usual, reason = _usual_loss(count, is_text)
+        usual, reason = _usual_loss(count, is_text, ordered_by == "option")
         loss = as_loss(choices.loss(loss_name or usual))
         reason_given = None if loss_name else reason
         is_pair = count == 2 and (number_pairs or loss.classify is not None)
@@ -43,8 +48,12 @@ class Target(NamedTuple):
                 f"{subject} has {count} labels ({listed(classes)}), but the {loss!r} loss takes "
                 "numbers or two labels; use --loss multinomial."
             )
-        if count > 2 and loss.classes == "ordered" and is_text and not _are_numbers(levels):
-            raise ValueError(f"{subject} has labels with no known order; write them as numbers.")
+        has_order = ordered_by or not is_text or _are_numbers(levels)
+        if count > 2 and loss.classes == "ordered" and not has_order:
+            raise ValueError(
+                f"{subject} has labels with no known order ({listed(classes)}); list them from "
+                "lowest to highest with --order."
+            )
         y = np.searchsorted(levels.to_physical().to_numpy(), column.to_physical().to_numpy())
         return cls(loss, y, classes, reason_given)
 
@@ -60,9 +69,11 @@ class Target(NamedTuple):
         )
 
 
-def _usual_loss(count: int, is_text: bool) -> tuple[str, str]:
+def _usual_loss(count: int, is_text: bool, is_given_order: bool) -> tuple[str, str]:
     if count == 2:
         return "logistic", "there are two labels"
+    if is_given_order:
+        return "ordinal", "the labels have an --order"
     if is_text:
         return "multinomial", f"there are {count} text labels"
     return "squared", "the target has more than two values"

@@ -1,4 +1,4 @@
-"""Which column plays which part, from `--target`, `--formula` and `--weights`."""
+"""Which column plays which part, from `--target`, `--formula`, `--weights` and the like."""
 
 from collections.abc import Collection, Hashable
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from jaxreg.cli.arguments import RowOptions
 from jaxreg.cli.console import in_command_terms
 from jaxreg.frames.columns import Column
 from jaxreg.frames.factors import Source
@@ -20,11 +21,14 @@ class Terms(NamedTuple):
     #: A column, or the expression on a formula's left side.
     source: Source
     features: list[str]
-    weights: str | None
+    #: Under the table's own names.
+    per_row: RowOptions
     #: The right side alone.
     formula: str | None = None
     #: The columns that the formula takes as categories, with C().
     grouping: frozenset[str] = frozenset()
+    #: The formula's offset(...) terms.
+    offsets: tuple[Source, ...] = ()
 
     @classmethod
     def of(
@@ -32,11 +36,12 @@ class Terms(NamedTuple):
         table: Table,
         target: str | None,
         formula: str | None,
-        weights: str | None,
+        given: RowOptions,
         ignored: Collection[str],
     ) -> "Terms":
-        weights = weights and table.find(weights, "--weights")
-        free = [name for name in table.names if name != weights and name not in ignored]
+        roles = {role: table.find(name, f"--{role}") for role, name in vars(given).items() if name}
+        per_row = RowOptions(**roles)
+        free = [name for name in table.names if name not in (*roles.values(), *ignored)]
         left, _, right = (formula or "").rpartition("~")
         if left.strip() and target:
             raise ValueError("The target is given twice: by --target, and in --formula.")
@@ -44,10 +49,11 @@ class Terms(NamedTuple):
             stored = [name for name in free if name not in table.key_names]
             target = table.find(target, "--target") if target else (stored or table.names)[-1]
             free = [name for name in free if name != target]
-        if weights and weights in (target, left.strip()):
-            raise ValueError("--weights must name a column other than the target.")
+        for role, name in roles.items():
+            if name in (target, left.strip()):
+                raise ValueError(f"--{role} must name a column other than the target.")
         if not formula:
-            return cls(Source(target), free, weights)
+            return cls(Source(target), free, per_row)
         for name in columns_in(formula):
             if name not in table.names:
                 raise table.lacks(name, "--formula")
@@ -58,22 +64,35 @@ class Terms(NamedTuple):
         used = {name for source in sources for name in source.columns()}
         grouping = frozenset(name for s in sources if s.category() for name in s.columns())
         source = parsed.targets[0] if parsed.targets else Source(target)
-        if source.name in used:
+        if parsed.offsets and per_row.offset:
+            raise ValueError("The offset is given twice: by --offset, and in --formula.")
+        if source.name in used.union(*map(Source.columns, parsed.offsets)):
             raise ValueError("--formula has the target on its right side too.")
         features = [name for name in table.names if name in used]
-        return cls(source, features, weights, f"~ {right.strip()}", grouping)
+        return cls(source, features, per_row, f"~ {right.strip()}", grouping, parsed.offsets)
 
     @property
     def target(self) -> str:
         return str(self.source.name)
 
+    @property
+    def amounts(self) -> list[str]:
+        """The columns of weights and offsets, which must hold numbers."""
+        return list(filter(None, [self.per_row.weights, self.per_row.offset]))
+
+    @property
+    def right_side(self) -> set[str]:
+        """The columns that the model reads, other than the target's."""
+        return {*self.features, *self.amounts}.union(*map(Source.columns, self.offsets))
+
     def columns(self, table: Table) -> list[str]:
-        used = {*self.features, *self.source.columns(), self.weights}
+        """Clusters are not among them, as they are read in their own way."""
+        used = {*self.right_side, *self.source.columns()}
         return [name for name in table.names if name in used]
 
     def without(self, unusable: dict[str, Kind], table: Table) -> "Terms":
         """Leave out such features, unless the user asked for them by name."""
-        named = {*self.source.columns(), self.weights, *self._mentioned()}
+        named = {*self.source.columns(), *self._mentioned()}
         for name, kind in unusable.items():
             if name in named:
                 remedy = "choose another column with --target" if name == self.target else "omit it"
@@ -107,8 +126,8 @@ class Terms(NamedTuple):
         )
 
     def model_frame(self, frame: pl.DataFrame, y: np.ndarray) -> pl.DataFrame:
-        """Just what the formula's `.` should stand for, with the target and the weights."""
-        kept = {*self.features, self.weights}
+        """Just what the formula's `.` should stand for, with the target, weights and offset."""
+        kept = self.right_side
         # As in `. - id`, a formula may name a column that it does not use.
         removed = [name for name in self._mentioned() if name not in kept]
         unused = (pl.lit(0.0).alias(name) for name in removed if name != self.target)

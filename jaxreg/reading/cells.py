@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-#: Such as #DIV/0! and #NAME?, in any language, and the hashes of a column that was too narrow.
-_SPREADSHEET_ERROR = r"#[¡¿]?[^\W\d][\w/]{1,14}[!?]|#n/[ad]|#nv|#getting_data|err:[0-9]{3}|###+"
+#: Such as #DIV/0! and #NAME?, in many languages, and the hashes of a column that was too narrow.
+_SPREADSHEET_ERROR = (
+    r"#[¡¿]?[a-zà-ÿа-я][a-zà-ÿа-я0-9/_]{1,14}[!?]|#n/[ad]|#nv|#getting_data|err:[0-9]{3}|###+"
+)
 #: In a column of labels these too mean that the value is missing.
 MISSING = rf"(?i:|\?|--?|–|—|\.|na|n/a|n\.a\.|<na>|nan|null|\\n|{_SPREADSHEET_ERROR})"
 #: But these are fair labels, as in none, mild and severe.

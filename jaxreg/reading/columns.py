@@ -108,17 +108,31 @@ def labels(table: Table, name: str, as_typed: bool = False) -> pl.Series:
     return texts.cast(pl.Enum(order.sort(order.columns)["level"]))
 
 
-def known_labels(table: Table, name: str, levels: Sequence[str]) -> pl.Series:
-    """The column's cells as the `levels` that they stand for."""
+def known_labels(
+    table: Table, name: str, levels: Sequence[str], lack: str = "the model has not seen"
+) -> pl.Series:
+    """The cells as the `levels` that they stand for. `lack` begins the error for any other."""
     texts = _texts(table.frame[name])
     exact, alike = set(levels), {cells.folded(level): level for level in levels}
     meanings: dict[str, str | None] = {}
     for text in texts.drop_nulls().unique(maintain_order=True):
         meanings[text] = text if text in exact else alike.get(cells.folded(text))
         if meanings[text] is None and not cells.is_missing(text):
-            fault = f"the model has not seen {text[:40]!r}; it knows {listed(levels)}"
+            fault = f"{lack} {text[:40]!r}; it knows {listed(levels)}"
             raise table.error_at((texts == text).arg_true()[0], name, fault)
     return texts.replace(meanings)
+
+
+def group_numbers(table: Table, name: str, as_typed: bool = False) -> pl.Series:
+    """From 0, for each identifier, date or the like. Unless `as_typed`, NA is a missing value."""
+    column = table.frame[name]
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    elif not (column.dtype.is_numeric() or column.dtype.is_temporal()):
+        column = _texts(column)
+        if not as_typed:  # 7.0 is 7, but as floats two long identifiers could be one
+            column = _without(column, cells.MISSING).str.replace(r"^(-?[0-9]+)\.0+$", "$1")
+    return column.to_physical().rank("dense").cast(pl.Int64) - 1
 
 
 def _texts(column: pl.Series) -> pl.Series:

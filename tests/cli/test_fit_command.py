@@ -68,6 +68,23 @@ def test_formula(formula, command, homes):
     np.testing.assert_allclose(params(fit), [*peer.coef_, peer.intercept_], rtol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("labels", "term"),
+    [
+        (["<25", "25-29", ">35"], "band"),
+        (["<25", "25-29", ">35"], "C(band)"),
+        (["1", "2", "3+"], "C(band)"),
+        (["2024-01", "2024-02", "2024-03"], "C(band)"),
+    ],
+)
+def test_labels_that_look_like_values(labels, term, command, homes):
+    homes = homes.assign(band=np.resize(labels, 60))
+    homes.to_csv("homes.csv", index=False)
+    fit = fitted(command, f"fit homes.csv --formula 'price ~ {term}'")
+    means = fit["intercept"] + np.array([0, *fit["coef"].values()])
+    np.testing.assert_allclose(np.sort(means), np.sort(homes.groupby("band").price.mean()))
+
+
 def test_cross_validation(command, homes):
     fit = fitted(command, f"{FIT} --l2 100,0.5,10 --cv 3 --plots plots")
     folds, grid = KFold(3, shuffle=True, random_state=0), {"alpha": [100, 0.5, 10]}
@@ -146,6 +163,15 @@ def test_control_codes_are_spelled_out(command):
         ("homes.csv --loss magic", None, "Unknown loss"),
         ("homes.csv --loss huber:-1", None, "delta must"),
         ("homes.csv --l2 -1", None, "--l2 must"),
+        ("homes.csv --weight-kind counts", None, "name their column too"),
+        ("homes.csv --offset size", None, "no column 'size' (--offset)"),
+        ("homes.csv --offset id", None, "line 2, column 'id': 'h0' is not a finite number"),
+        ("homes.csv --target price --clusters price", None, "other than the target"),
+        ("homes.csv --offset area --formula 'price ~ offset(area)'", None, "given twice"),
+        ("homes.csv --clusters zone --cv 3", None, "fewer clusters than the 3 folds"),
+        ("- --clusters g", "g,x,y\na,1,2\nNA,2,3\nb,3,5\n", "line 3, column 'g': the value is"),
+        ("- --order a,b", "1,a\n2,b\n3,c\n", "line 3, column 2: --order does not list 'c'"),
+        ("- --order a,b,a", "1,a\n2,b\n3,c\n", "each label once"),
         ("-", "x,y\n1,2\n\n?,3\n", "line 4, column 'x': the value is missing"),
         ("-", "x,y\n1,\n3,\n", "column 'y' has no values"),
         ("-", "1,1\n2,1\n", "only one value"),

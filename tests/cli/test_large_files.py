@@ -53,6 +53,7 @@ def test_what_streaming_rules_out_is_named(command, table):
 
 def test_a_small_folder_is_one_table(command, table):
     assert "Categories: note (2 levels)" in command("fit parts --target y --out model").stdout
+    assert "Target: t" in command("fit parts --names p,q,t,n --target t").stdout
     assert len(command("predict model parts").stdout.splitlines()) == 1 + 60
 
 
@@ -81,6 +82,24 @@ def test_a_gap_in_streamed_rows_is_named(command, table, name):
     error = command("fit gap.parquet --stream", status=1).stderr
     assert f"row 31, column '{name}'" in error
     assert "from 0" not in error
+
+
+@pytest.mark.parametrize("way", ["--stream", "--no-stream"])
+def test_neither_an_index_nor_a_partition_is_the_target(command, table, way):
+    frame = table[0].assign(g=np.arange(60) // 20).set_axis(np.arange(60) % 7)
+    frame = frame.assign(a=frame.a + frame.g, y=frame.y + frame.a - 3 * frame.g)
+    frame.insert(0, "Unnamed: 0", np.arange(60))
+    frame.to_parquet("split", partition_cols=["g"])
+    fit = json.loads(command(f"fit split {way} --json").stdout)
+    expected = np.linalg.lstsq(frame[["a", "b", "g"]].assign(one=1), frame["y"])[0]
+    assert (fit["target"], list(fit["coef"])) == ("y", ["a", "b", "g"])
+    assert_allclose([*fit["coef"].values(), fit["intercept"]], expected)
+
+
+def test_a_named_index_is_mentioned_and_can_be_kept(command, table):
+    table[0].set_axis(pd.Index([f"h{n}" for n in range(60)], name="id")).to_parquet("indexed")
+    assert "pandas' index (id) is left out" in command("fit indexed --out model").stdout
+    assert command("predict model indexed --keep id").stdout.startswith("id,prediction\nh0,")
 
 
 def test_the_device_is_chosen_and_named(command, table):
