@@ -9,13 +9,12 @@ from jaxreg.objectives.linear import LinearObjective
 from jaxreg.regression import residuals
 from jaxreg.regression.bootstrap import bootstrap_params
 from jaxreg.regression.clusters import numbered
+from jaxreg.regression.freedom import dominated
 from jaxreg.regression.information import Information
 from jaxreg.regression.inputs import Inputs
 from jaxreg.regression.residuals import Batches
 from jaxreg.regression.sandwich import Sandwich
 from jaxreg.regression.smoothing import Smoothed, few_rows_have_curvature
-from jaxreg.regression.weighting import Weighting
-from jaxreg.runtime.precision import call_on_host
 from jaxreg.solving.result import Result
 
 
@@ -39,6 +38,7 @@ class Evidence:
         """`found` has flat parameters."""
         self.inputs, self._found, self._bounds = inputs, found, bounds
         self._is_sampled = inputs.weight_kind == "sampling"
+        self._are_counts = inputs.weight_kind == "counts"
         name = "groups" if inputs.clusters is None else "clusters"
         labels = getattr(inputs, name)
         self.clusters = None if labels is None else numbered(inputs, name, labels)
@@ -58,7 +58,7 @@ class Evidence:
         sandwich = self._own_sandwich if is_own else self._sandwich(self._batches, clusters)
         if kind == "sandwich":
             return information.masked(sandwich.hc0())
-        return information.masked(*(sandwich.hc3 if kind == "HC3" else sandwich.hc1(self._freedom)))
+        return information.masked(*self._corrected(sandwich, kind))
 
     def statistics(self) -> Statistics:
         problem, information = self.inputs.problem, self._information
@@ -78,7 +78,18 @@ class Evidence:
         loss = self.inputs.problem.loss
         if loss.quadratic or (loss.likelihood and (loss.mean or loss.classes or loss.dispersion)):
             return False
-        return few_rows_have_curvature(self._information, self._counted)
+        return few_rows_have_curvature(self._information, self._are_counts)
+
+    def dominated(self) -> list[tuple[int, float]]:
+        """The parameters that get fewer degrees of freedom under HC3, with those."""
+        if (
+            self.clusters is not None
+            or not self._freedom
+            or not self._own_sandwich.hc3.may_be_dominated
+        ):
+            return []
+        root = self._information.users_rows(self._information.root)
+        return dominated(self._batches, root, self._are_counts, self._freedom)
 
     def lacks_mean(self) -> bool:
         """Whether there is a dispersion that cannot be estimated unless the loss gives its mean."""
@@ -88,15 +99,6 @@ class Evidence:
     @functools.cached_property
     def _information(self) -> Information:
         return Information(self.inputs.problem, self._found.params, self._found.value, self._bounds)
-
-    @functools.cached_property
-    def _weighting(self) -> Weighting:
-        weights = self._information.objective.rows.weights_on_host().astype(float)
-        return Weighting(weights, self.inputs.weight_kind == "counts")
-
-    @property
-    def _counted(self) -> Weighting:
-        return self._weighting.at(self._weighting.weights > 0)
 
     @property
     def _batches(self) -> Batches:
@@ -108,17 +110,22 @@ class Evidence:
         return self._sandwich(self._batches, self.clusters)
 
     def _sandwich(self, batches: Batches, clusters: np.ndarray | None) -> Sandwich:
-        weights = self.inputs.problem.data.on_host().weights
-        if clusters is not None and weights is not None:
-            clusters = clusters[weights > 0]
+        data = self.inputs.problem.data
+        if clusters is not None and data.weights is not None:
+            clusters = clusters[data.on_host().weights > 0]
         root = self._information.users_rows(batches.basis)
-        return Sandwich(batches, root, self._weighting, clusters)
+        return Sandwich(batches, root, self._are_counts, clusters)
+
+    def _corrected(self, sandwich: Sandwich, kind: str) -> tuple[np.ndarray, np.ndarray]:
+        return (
+            sandwich.hc3[:2] if kind == "HC3" else sandwich.hc1(self._observations, self._freedom)
+        )
 
     def _smoothed_covariance(self, clusters: np.ndarray | None) -> np.ndarray:
         information = self._information
-        batches, flat = Smoothed.of(information, self._counted)
+        batches, flat = Smoothed.of(information, self._are_counts)
         sandwich = self._sandwich(batches, clusters)
-        covariance, unknown = sandwich.hc3 if clusters is None else sandwich.hc1(self._freedom)
+        covariance, unknown = self._corrected(sandwich, "HC3" if clusters is None else "HC1")
         return information.masked(covariance, unknown, information.users_rows(flat))
 
     def _model_covariance(self) -> np.ndarray:
@@ -137,16 +144,20 @@ class Evidence:
         loss, information = self.inputs.problem.loss, self._information
         return residuals.residual_sums(loss, information.objective, information.centred)
 
+    @property
+    def _observations(self) -> float:
+        return self._sums.weight if self._are_counts else self._sums.rows
+
     @functools.cached_property
     def _freedom(self) -> float:
-        rows, outputs = self._weighting.observations, self.inputs.problem.data.outputs or 1
+        rows, outputs = self._observations, self.inputs.problem.data.outputs or 1
         freedom = rows - self._information.degrees_of_freedom / outputs
         return freedom if freedom > 1e-9 * rows and rows > 1 else 0.0
 
     @functools.cached_property
     def _dispersions(self) -> np.ndarray:
         """Pearson's estimate, as a matrix over the outputs."""
-        unit = self._counted.weights.mean() if self._is_sampled else 1
+        unit = self._sums.weight / self._sums.rows if self._is_sampled else 1
         return self._sums.products / unit / (self._freedom or np.nan)
 
     def _dispersed(self, root: np.ndarray) -> np.ndarray:
@@ -163,19 +174,11 @@ class Evidence:
         )
 
     def _log_likelihood(self, dispersion: float | None) -> float | None:
-        loss, y = self.inputs.problem.loss, self.inputs.problem.data.counted_targets()
-        if dispersion is not None and loss.quadratic:  # the variance of greatest likelihood
-            dispersion *= self._freedom / self._weighting.observations
-        if np.ndim(y) > 1 or not (dispersion is None or dispersion > 0):
+        loss, rows = self.inputs.problem.loss, self._information.objective.rows
+        if dispersion is not None and loss.quadratic:
+            dispersion *= self._freedom / self._observations  # the variance of greatest likelihood
+        if rows.targets.ndim > 1 or not (dispersion is None or dispersion > 0):
             return None
-        scale, (weights, are_counts) = dispersion or 1.0, self._counted
-        constant, pooled = loss.constant, loss.pooled_constant
-        assert constant is not None
-        y = y.astype(float)
-        if are_counts or not (loss.dispersion or pooled) or np.all(weights == 1):
-            constants = weights * call_on_host(constant, y, scale)
-        elif pooled:
-            constants = call_on_host(pooled, y, weights)
-        else:
-            constants = call_on_host(constant, y, scale / weights) * np.ones(len(y))
-        return -self._sums.loss / scale - float(constants.sum())
+        scale = dispersion or 1.0
+        repeats = self._are_counts or self.inputs.problem.data.weights is None
+        return -self._sums.loss / scale - residuals.summed_constants(loss, rows, scale, repeats)

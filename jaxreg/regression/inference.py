@@ -35,6 +35,7 @@ class Inference:
     known_statistics: Statistics | None = None
     #: Whether few rows have curvature; None until that is asked.
     known_smoothing: bool | None = None
+    known_dominated: list[tuple[int, float]] | None = None
     evidence: Evidence | None = None
 
     @classmethod
@@ -70,7 +71,7 @@ class Inference:
             )
         if self.obstacle:
             raise ValueError(f"There is no covariance: {self.obstacle}.")
-        if kind is None and self.needs_smoothing():
+        if self.needs_smoothing() and kind is None:  # always asked, so that a pickle knows
             kind = "smoothed"
         kind = kind or (self.default_kind if clusters is None else "HC1")
         usual = clusters is None and (kind != "bootstrap" or (draws, seed) == (1000, 0))
@@ -96,12 +97,22 @@ class Inference:
         kinds += ["HC3"] * (not (self.clusters and isinstance(evidence.inputs.table, Streamed)))
         for kind in kinds:
             self.covariance(kind)
+        self.dominated()
 
     def needs_smoothing(self) -> bool:
         if self.known_smoothing is None and self.evidence is not None:
             with full_precision():
                 self.known_smoothing = self.evidence.needs_smoothing()
         return bool(self.known_smoothing)
+
+    def dominated(self) -> list[tuple[int, float]]:
+        """Parameters that have fewer degrees of freedom under the default errors, with those."""
+        if self.default_kind != "HC3" or self.needs_smoothing():
+            return []
+        if self.known_dominated is None:
+            with full_precision():
+                self.known_dominated = self._evidence("The summary").dominated()
+        return self.known_dominated
 
     def statistics(self) -> Statistics:
         if self.known_statistics is None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxreg.regression.freedom import FEW_ROWS
 from jaxreg.regression.residuals import Batches, leveraged_products
 from jaxreg.regression.weighting import Weighting
 from jaxreg.runtime.precision import epsilon
@@ -18,20 +19,24 @@ class Jackknife(NamedTuple):
     covariance: np.ndarray
     #: The parameters that depend on a unit of leverage 1.
     unknown: np.ndarray
+    #: False if no leverage is high enough for a few rows to dominate a parameter.
+    may_be_dominated: bool = True
 
     @classmethod
-    def in_one_pass(cls, batches: Batches, root: np.ndarray, weighting: Weighting) -> "Jackknife":
+    def in_one_pass(cls, batches: Batches, root: np.ndarray, are_counts: bool) -> "Jackknife":
         """For a scalar predictor and no clusters. `root` is the basis in the user's parameters."""
         here = batches.objective, batches.params, batches.basis
-        middle, alone = leveraged_products(*here, weighting, _least_room(root), _probe(len(root)))
-        return cls(root.T @ middle @ root, _moved_by(alone[None], root))
+        limits = _least_room(root), _probe(len(root)), 1 / FEW_ROWS
+        middle, alone, high = leveraged_products(*here, are_counts, *limits)
+        return cls(root.T @ middle @ root, _moved_by(alone[None], root), high > 0)
 
     @classmethod
     def by_batches(
-        cls, batches: Batches, root: np.ndarray, weighting: Weighting, units: np.ndarray
+        cls, batches: Batches, root: np.ndarray, are_counts: bool, units: np.ndarray
     ) -> "Jackknife":
-        """`weighting` and the numbers of the `units` are for the rows that have weight."""
+        """`units` numbers that of each row that has weight."""
         size, room = root.shape[1], _least_room(root)
+        weighting = Weighting(batches.weights, are_counts)
         covariance, unknown = np.zeros((size, size)), np.zeros(size, bool)
         for solved in _solutions(batches, weighting, units, room / 1000):
             # Mapped before they are summed, as a step along an undetermined direction is huge.

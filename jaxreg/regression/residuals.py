@@ -29,6 +29,9 @@ _CLUSTER_SUMS_AT_ONCE = 2**24
 class Sums(NamedTuple):
     """Over the rows, with their weights."""
 
+    #: The number of rows that have any.
+    rows: int
+    weight: float
     loss: float
     #: Of Pearson's residuals, for each pair of outputs. NaN if the loss must declare its mean.
     products: np.ndarray
@@ -47,11 +50,21 @@ class Terms(NamedTuple):
 class Batches:
     """The rows that have weight, numbered from 0, to be read a few at a time in any order."""
 
+    #: Whether `terms` has other curvatures than a pass over the objective would find.
+    is_smoothed = False
+
     def __init__(self, objective: RowObjective, params: np.ndarray, basis: np.ndarray) -> None:
         self.objective, self.params, self.basis = objective, params, basis
-        self._places = np.flatnonzero(objective.rows.weights_on_host())
-        self.rows, entries = len(self._places), len(params) * objective.loss.width
+        entries = len(params) * objective.loss.width
         self.length = min(objective.row_count(), max(_ENTRIES_AT_ONCE // entries, 16))
+
+    @functools.cached_property
+    def weights(self) -> np.ndarray:
+        return self.objective.rows.weights_on_host()[self._places].astype(float)
+
+    @property
+    def rows(self) -> int:
+        return len(self._places)
 
     def split(self, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
         rows = np.arange(self.rows) if rows is None else rows
@@ -69,6 +82,10 @@ class Batches:
         filled = np.resize(predictors, (self.length, predictors.shape[1])).astype(self.params.dtype)
         return np.asarray(_slopes_at(self.objective, filled, self._picks(rows)), float)[: len(rows)]
 
+    @functools.cached_property
+    def _places(self) -> np.ndarray:
+        return np.flatnonzero(self.objective.rows.weights_on_host())
+
     def _picks(self, rows: np.ndarray) -> np.ndarray:
         """Every batch has one length, so that one program serves."""
         return np.pad(self._places[rows], (0, self.length - len(rows)), mode="edge")
@@ -82,42 +99,54 @@ def residuals(
     loss: Loss, objective: RowObjective, params: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """z and Pearson's residuals, with a column for each output, of the rows that have weight."""
-    return _counted(objective, _by_row(objective, params, *_centre(loss, objective.rows)))
+    counted = objective.rows.weights_on_host() > 0
+    z, pearson = _by_row(objective, params, *_centre(loss, objective.rows))
+    return gathered(z)[counted], gathered(pearson)[counted]
 
 
-def slopes_and_curvatures(
-    objective: RowObjective, params: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The loss's first two derivatives, laid out as `residuals` are."""
-    return _counted(objective, _slopes_and_curvatures(objective, params))
+def summed_constants(loss: Loss, rows: Rows, dispersion: float, are_counts: bool) -> float:
+    """What the loss leaves out of the negative log-likelihood."""
+    constant, form = loss.constant, "repeated"
+    if not are_counts and (loss.dispersion or loss.pooled_constant):
+        constant, form = (
+            (constant, "precise") if loss.dispersion else (loss.pooled_constant, "pooled")
+        )
+    assert constant is not None
+    return float(_summed_constants(rows, np.float64(dispersion), Pinned(constant), form))
+
+
+def straight_shares(objective: RowObjective, params: np.ndarray, below: float) -> np.ndarray:
+    """Each output's share of squared slopes in rows `below` this much of the usual curvature."""
+    return np.asarray(_straight_shares(objective, params, below))
 
 
 def score_products(
-    objective: RowObjective, params: np.ndarray, root: np.ndarray, weighting: Weighting
+    objective: RowObjective, params: np.ndarray, root: np.ndarray, are_counts: bool
 ) -> np.ndarray:
     """Σ ssᵀ over the observations, where s is `root` times the gradient of one's weighted loss."""
-    return np.asarray(_score_products(objective, params, root, weighting.of_scores))
+    return np.asarray(_score_products(objective, params, root, are_counts))
 
 
 def leveraged_products(
     objective: RowObjective,
     params: np.ndarray,
     root: np.ndarray,
-    weighting: Weighting,
+    are_counts: bool,
     least_room: float,
     probe: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+    high: float,
+) -> tuple[np.ndarray, np.ndarray, int]:
     """`score_products` for a scalar predictor, with each s divided by 1 − its leverage.
 
     Rows for which that is below `least_room` are left out. The second result is the part of
-    `probe` that lies in the span of their gradients.
+    `probe` that lies in the span of their gradients. The third counts leverages above `high`.
     """
-    factors = weighting.of_scores, weighting.of_curvatures
-    return to_host(_leveraged_products(objective, params, root, factors, least_room, probe))
+    limits = least_room, probe, high
+    return to_host(_leveraged_products(objective, params, root, are_counts, *limits))
 
 
-def cluster_products(batches: Batches, weights: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """`score_products` over clusters. The arrays are for the rows that have weight."""
+def cluster_products(batches: Batches, clusters: np.ndarray) -> np.ndarray:
+    """`score_products` over clusters. `clusters` numbers those of the rows that have weight."""
     root, size = batches.basis, len(batches.params)
     total = np.zeros((len(root), len(root)))
     at_once = min(max(_CLUSTER_SUMS_AT_ONCE // size, 1), clusters.max() + 1)
@@ -127,15 +156,10 @@ def cluster_products(batches: Batches, weights: np.ndarray, clusters: np.ndarray
     for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         sums = np.zeros((at_once, size))
         for rows in batches.split(members):
-            np.add.at(sums, places[rows], batches.scores(rows) * weights[rows, None])
+            np.add.at(sums, places[rows], batches.scores(rows) * batches.weights[rows, None])
         sums = sums @ root.T
         total += sums.T @ sums
     return total
-
-
-def _counted(objective: RowObjective, per_row: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
-    counted = objective.rows.weights_on_host() > 0
-    return gathered(per_row[0])[counted], gathered(per_row[1])[counted]
 
 
 def _centre(loss: Loss, rows: Rows) -> Centre:
@@ -143,9 +167,19 @@ def _centre(loss: Loss, rows: Rows) -> Centre:
         return Pinned(loss.mean), None
     if not loss.dispersion:
         return None, None
+    if loss.quadratic:
+        return Pinned(_unchanged), None
     counted = rows.weights_on_host() > 0
     targets = jax.tree.map(lambda column: gathered(column)[counted], rows.targets)
     return None, [jax.tree.map(functools.partial(end, axis=0), targets) for end in (np.min, np.max)]
+
+
+def _unchanged(z: jax.Array) -> jax.Array:
+    return z
+
+
+def _weighting(rows: Rows, are_counts: bool) -> Weighting:
+    return Weighting(rows.weigh(jnp.ones(len(rows.is_counted()))), are_counts)
 
 
 def _derivatives(objective: RowObjective, predictors: jax.Array, y: Any) -> tuple[Any, Any]:
@@ -217,10 +251,11 @@ def _times(factors: jax.Array, per_row: jax.Array) -> jax.Array:
 
 @functools.partial(compiled, static=("mean",))
 def _sums(objective: RowObjective, params: jax.Array, mean: Any, ends: Any) -> Any:
-    def visit(block: Block, rows: Rows) -> tuple[jax.Array, jax.Array]:
+    def visit(block: Block, rows: Rows) -> tuple[jax.Array, ...]:
         losses, _, pearson = _row_parts(objective, params, (mean, ends), block, rows)
         pearson = _times(rows.is_counted(), pearson)
-        return rows.weigh(losses).sum(dtype=float), rows.weigh(pearson).T @ pearson
+        weight, loss = (rows.weigh(a).sum(dtype=float) for a in (jnp.ones_like(losses), losses))
+        return rows.is_counted().sum(), weight, loss, rows.weigh(pearson).T @ pearson
 
     return objective.matrix.total(visit, objective.rows)
 
@@ -233,48 +268,66 @@ def _by_row(objective: RowObjective, params: jax.Array, mean: Any, ends: Any) ->
     return objective.matrix.each_row(visit, objective.rows)
 
 
+@functools.partial(compiled, static=("constant", "form"))
+def _summed_constants(rows: Rows, dispersion: jax.Array, constant: Any, form: str) -> jax.Array:
+    y, weights = rows.targets.astype(float), _weighting(rows, False).weights
+    if form == "repeated":
+        terms = weights * constant(y, dispersion)
+    else:
+        terms = constant(y, weights if form == "pooled" else dispersion / weights)
+    return jnp.where(weights > 0, terms, 0).sum()
+
+
 @compiled
-def _slopes_and_curvatures(objective: RowObjective, params: jax.Array) -> Any:
+def _straight_shares(objective: RowObjective, params: jax.Array, below: jax.Array) -> jax.Array:
     def visit(block: Block, rows: Rows) -> tuple[jax.Array, jax.Array]:
         return _derivatives(objective, objective.predictors(block, rows, params), rows.targets)
 
-    return objective.matrix.each_row(visit, objective.rows)
+    def total(per_row: jax.Array) -> jax.Array:
+        return objective.rows.weigh(per_row).sum(axis=0)
+
+    slopes, curvatures = objective.matrix.each_row(visit, objective.rows)
+    curvatures = jnp.abs(curvatures)
+    is_straight = curvatures * total(curvatures) <= below * total(curvatures**2)
+    return total(is_straight * slopes**2) / total(slopes**2)
 
 
-@compiled
+@functools.partial(compiled, static=("are_counts",))
 def _score_products(
-    objective: RowObjective, params: jax.Array, root: jax.Array, factors: jax.Array
+    objective: RowObjective, params: jax.Array, root: jax.Array, are_counts: bool
 ) -> jax.Array:
-    def visit(block: Block, per_row: tuple[Rows, jax.Array]) -> jax.Array:
-        rows, factors = per_row
-        scores = _times(factors, _row_scores(objective, params, block, rows) @ root.T)
+    def visit(block: Block, rows: Rows) -> jax.Array:
+        scores = _row_scores(objective, params, block, rows) @ root.T
+        scores = _times(_weighting(rows, are_counts).of_scores, scores)
         return scores.T @ scores
 
-    return objective.matrix.in_dense_blocks().total(visit, (objective.rows, factors))
+    return objective.matrix.in_dense_blocks().total(visit, objective.rows)
 
 
-@compiled
+@functools.partial(compiled, static=("are_counts",))
 def _leveraged_products(
     objective: RowObjective,
     params: jax.Array,
     root: jax.Array,
-    factors: tuple[jax.Array, jax.Array],
+    are_counts: bool,
     least_room: jax.Array,
     probe: jax.Array,
-) -> tuple[jax.Array, jax.Array]:
-    def visit(block: Block, per_row: Any) -> tuple[jax.Array, jax.Array]:
-        rows, (of_scores, of_curvatures) = per_row
+    high: jax.Array,
+) -> tuple[jax.Array, ...]:
+    def visit(block: Block, rows: Rows) -> tuple[jax.Array, ...]:
+        weighting = _weighting(rows, are_counts)
         predictors = objective.predictors(block, rows, params)
         slopes, curvatures = _derivatives(objective, predictors, rows.targets)
-        slopes, curvatures = _times(of_scores, slopes), _times(of_curvatures, curvatures)
+        slopes = _times(weighting.of_scores, slopes)
+        curvatures = _times(weighting.of_curvatures, curvatures)
         changes = _times(rows.is_counted(), _jacobians(objective, params, root, block)[:, 0])
         room = 1 - curvatures * jnp.sum(changes**2, axis=1, keepdims=True)
         is_alone = jnp.abs(room) < least_room
         scores = changes * jnp.where(is_alone, 0, slopes / jnp.where(is_alone, 1, room))
         alone = jnp.where(is_alone, curvatures, 0)[:, 0] * (changes @ probe)
-        return scores.T @ scores, alone @ changes
+        return scores.T @ scores, alone @ changes, jnp.sum(1 - room > high)
 
-    return objective.matrix.in_dense_blocks().total(visit, (objective.rows, factors))
+    return objective.matrix.in_dense_blocks().total(visit, objective.rows)
 
 
 @compiled

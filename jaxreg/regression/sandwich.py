@@ -7,31 +7,26 @@ import numpy as np
 from jaxreg.regression import residuals
 from jaxreg.regression.jackknife import Jackknife
 from jaxreg.regression.residuals import Batches
-from jaxreg.regression.weighting import Weighting
 from jaxreg.runtime.precision import epsilon
 
 
 class Sandwich:
     """The batches' basis R has RᵀR = H⁻¹, and `root` is that basis in the user's parameters.
 
-    `weighting` is for all the objective's rows, and `clusters` for those that have weight.
+    `clusters` numbers that of each row that has weight.
     """
 
     def __init__(
-        self, batches: Batches, root: np.ndarray, weighting: Weighting, clusters: np.ndarray | None
+        self, batches: Batches, root: np.ndarray, are_counts: bool, clusters: np.ndarray | None
     ) -> None:
         self._batches, self._root, self._clusters = batches, root, clusters
-        self._observations = weighting.observations
-        # The copies of a row all lie in its cluster.
-        self._weighting = weighting if clusters is None else weighting._replace(are_counts=False)
-        self._counted = self._weighting.at(weighting.weights > 0)
+        self._are_counts = are_counts and clusters is None  # a row's copies share its cluster
 
     def hc0(self) -> np.ndarray:
         return self._root.T @ self._middle @ self._root
 
-    def hc1(self, freedom: float) -> tuple[np.ndarray, np.ndarray]:
+    def hc1(self, rows: float, freedom: float) -> tuple[np.ndarray, np.ndarray]:
         """The covariance, and which parameters depend on a row or cluster of leverage 1."""
-        rows = self._observations
         units = rows if self._clusters is None else self._clusters.max() + 1
         covariance = units / (units - 1) * (rows - 1) / freedom * self.hc0()
         # Leverage 1 leaves a direction in which every gradient is zero. That is cheaper to see.
@@ -43,16 +38,15 @@ class Sandwich:
     @functools.cached_property
     def hc3(self) -> Jackknife:
         batches, clusters = self._batches, self._clusters
-        # A subclass of `Batches` has curvatures of its own, which a plain pass would not see.
-        if clusters is None and batches.objective.loss.width == 1 and type(batches) is Batches:
-            return Jackknife.in_one_pass(batches, self._root, self._weighting)
+        if clusters is None and batches.objective.loss.width == 1 and not batches.is_smoothed:
+            return Jackknife.in_one_pass(batches, self._root, self._are_counts)
         units = np.arange(batches.rows) if clusters is None else clusters
-        return Jackknife.by_batches(batches, self._root, self._counted, units)
+        return Jackknife.by_batches(batches, self._root, self._are_counts, units)
 
     @functools.cached_property
     def _middle(self) -> np.ndarray:
         batches = self._batches
         if self._clusters is not None:
-            return residuals.cluster_products(batches, self._counted.weights, self._clusters)
+            return residuals.cluster_products(batches, self._clusters)
         here = batches.objective, batches.params, batches.basis
-        return residuals.score_products(*here, self._weighting)
+        return residuals.score_products(*here, self._are_counts)

@@ -37,7 +37,12 @@ _PLAIN_FIELDS = {
     "l1": float,
     "message": str,
 }
-_ADDED_IN_VERSION_2 = {"weight_kind": None, "needs_smoothing": False, "has_offset": False}
+_ADDED_IN_VERSION_2: dict[str, Any] = {
+    "weight_kind": None,
+    "needs_smoothing": False,
+    "dominated": [],
+    "has_offset": False,
+}
 _DAMAGE = (
     *(ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, OSError, RuntimeError),
     *(TypeError, ValueError, zipfile.BadZipFile, zlib.error),
@@ -70,6 +75,7 @@ def write(fit: "Fit", path: str | os.PathLike[str]) -> None:
         "clusters": inference.clusters,
         "weight_kind": inference.weight_kind,
         "needs_smoothing": bool(inference.covariances) and inference.needs_smoothing(),
+        "dominated": inference.known_dominated,
         "has_offset": fit.has_offset,
         "statistics": statistics and statistics._asdict(),
     }
@@ -138,6 +144,7 @@ def _fields(
         raise ValueError("its arrays do not match")
     encoding = description["encoding"] and Encoding.from_json(description["encoding"])
     columns = encoding.names if encoding else description["columns"]
+    dominated = description["dominated"]
     inference = Inference(
         flat,
         description["obstacle"],
@@ -147,6 +154,7 @@ def _fields(
         {kind: arrays[f"covariance_{kind}"] for kind in KINDS if f"covariance_{kind}" in arrays},
         statistics and Statistics(**statistics),
         bool(description["needs_smoothing"]),
+        dominated and [(range(len(flat))[j], float(count)) for j, count in dominated],
     )
     return {
         **{name: kind(description[name]) for name, kind in _PLAIN_FIELDS.items()},

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.regression.information import Information
-from jaxreg.regression.residuals import Batches, Terms, slopes_and_curvatures
+from jaxreg.regression.residuals import Batches, Terms, straight_shares
 from jaxreg.regression.weighting import Weighting
 
 # A row is straight below this share of the typical curvature. Such rows matter once they hold
@@ -27,26 +27,23 @@ _ROUNDS, _SETTLED, _MEMORY = 30, 0.02, 0.01
 _FLAT = 1e-12
 
 
-def few_rows_have_curvature(information: Information, weighting: Weighting) -> bool:
-    """`weighting` is for the rows that have weight."""
+def few_rows_have_curvature(information: Information, are_counts: bool) -> bool:
+    """Whether that is so for some parameter. For most losses, one cheap pass shows it is not."""
     objective, params, root = information.objective, information.centred, information.root
-    slopes, curvatures = slopes_and_curvatures(objective, params)
-    weights = weighting.weights[:, None] / weighting.weights.max()
-    noise, curvatures = weights * slopes.astype(float) ** 2, np.abs(curvatures, dtype=float)
-    total, squares = (np.sum(weights * curvatures**power, axis=0) for power in (1, 2))
-    straight = np.sum(noise, axis=0, where=curvatures * total <= _STRAIGHT * squares)
-    if not np.any(straight > _STRAIGHT_SHARE * noise.sum(axis=0)):
+    if not np.any(straight_shares(objective, params, _STRAIGHT) > _STRAIGHT_SHARE):
         return False
     if information.is_flat:
         return True
 
-    batches, outputs = Batches(objective, params, root.T @ root), slopes.shape[1]
+    # Along the rows of H⁻¹, a row's Jacobian is its pull on each parameter.
+    batches, outputs = Batches(objective, params, root.T @ root), objective.loss.outputs or 1
     sums = np.zeros((5, len(params)))
     for rows in batches.split():
-        shares = weighting.at(rows).of_scores[:, None, None]
-        pulls = (batches.terms(rows).jacobians[:, :outputs] * shares) ** 2
-        bends, pushes = curvatures[rows, :, None], slopes[rows, :, None] ** 2
-        copies = (weighting.at(rows).weights / weighting.at(rows).of_curvatures)[:, None, None]
+        terms, some = batches.terms(rows), Weighting(batches.weights[rows, None, None], are_counts)
+        pulls = (terms.jacobians[:, :outputs] * some.of_scores) ** 2
+        pushes = terms.slopes[:, :outputs, None] ** 2
+        bends = np.abs(np.diagonal(terms.curvatures, 0, 1, 2))[:, :outputs, None]
+        copies = some.weights / some.of_curvatures
         parts = pushes, pushes * bends, bends, bends**2, pulls * bends**2 / copies
         sums += [np.sum(pulls * part, axis=(0, 1)) for part in parts]
     disturbed, disturbed_bends, held, held_bends, held_squares = sums
@@ -58,6 +55,8 @@ def few_rows_have_curvature(information: Information, weighting: Weighting) -> b
 class Smoothed(Batches):
     """Rows whose curvature is averaged over z ± `widths`."""
 
+    is_smoothed = True
+
     def __init__(
         self, objective: RowObjective, params: np.ndarray, basis: np.ndarray, widths: np.ndarray
     ) -> None:
@@ -65,11 +64,11 @@ class Smoothed(Batches):
         self._widths = widths
 
     @classmethod
-    def of(cls, information: Information, weighting: Weighting) -> tuple["Smoothed", np.ndarray]:
+    def of(cls, information: Information, are_counts: bool) -> tuple["Smoothed", np.ndarray]:
         """With the basis that the smoothed Hessian gives; and the directions that stay flat."""
         objective, params = information.objective, information.centred
         basis = information.design_root()
-        hessian, widths = _settled(Batches(objective, params, basis), weighting)
+        hessian, widths = _settled(Batches(objective, params, basis), are_counts)
         values, vectors = np.linalg.eigh(hessian)
         curved = values > _FLAT * values.max(initial=0)
         root = (vectors[:, curved] / np.sqrt(values[curved])).T @ basis
@@ -81,13 +80,14 @@ class Smoothed(Batches):
         return terms._replace(curvatures=_averaged(self, rows, terms, self._widths[rows]))
 
 
-def _settled(batches: Batches, weighting: Weighting) -> tuple[np.ndarray, np.ndarray]:
+def _settled(batches: Batches, are_counts: bool) -> tuple[np.ndarray, np.ndarray]:
     """The Hessian, and the widths that it implies. The basis whitens the weighted columns."""
-    objective, basis, outputs = (
+    objective, basis, weighting = (
         batches.objective,
         batches.basis,
-        batches.objective.loss.outputs or 1,
+        Weighting(batches.weights, are_counts),
     )
+    outputs = objective.loss.outputs or 1
     penalty = (basis * objective.l2 * objective.penalised()) @ basis.T
     # The covariance of the gradient; and the same if every slope had unit variance.
     middle, unit_middle, bend = np.zeros(penalty.shape), np.zeros(penalty.shape), 0.0

@@ -2,10 +2,12 @@
 
 import dataclasses
 import html
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.regression.inference import Inference
 from jaxreg.regression.weighting import UNSTATED
 from jaxreg.runtime.checks import require_number
 from jaxreg.runtime.flat import flatten
@@ -31,7 +33,7 @@ class Summary:
     lower: np.ndarray
     upper: np.ndarray
     level: float
-    #: The degrees of freedom of a t-test; None for a z-test.
+    #: The degrees of freedom of a t-test; None for a z-test. `notes` lists any with fewer.
     freedom: float | None
     log_likelihood: float | None
     aic: float | None
@@ -87,66 +89,90 @@ class Summary:
         return [list(row) for row in zip(names, *columns, strict=True)]
 
 
+class _Errors(NamedTuple):
+    std_error: np.ndarray
+    freedom: float | None = None
+    #: The parameters that have fewer degrees of freedom, with those.
+    dominated: Sequence[tuple[int, float]] = ()
+    #: The log-likelihood, AIC and dispersion.
+    figures: tuple[Any, Any, Any] = None, None, None
+    heading: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+
 def summarise(fit: "Fit", kind: str | None, level: float, options: dict[str, Any]) -> Summary:
     from scipy.special import stdtr, stdtrit  # slow to import
 
     require_number("level", level, positive=True, below=1)
     inference, (names, tested) = fit.inference, _names(fit)
-    estimate, heading, notes = inference.params.astype(float), _heading(fit), []
-    std_error, freedom = np.full(len(names), np.nan), None
-    log_likelihood = aic = dispersion = None
     if inference.obstacle:
-        notes.append(f"No standard errors: {inference.obstacle}.")
+        reason = f"No standard errors: {inference.obstacle}."
+        errors = _Errors(np.full(len(names), np.nan), notes=[reason])
     else:
-        (kind, clusters), covariance = inference.covariance(kind, **options)
-        spare_rows, dispersion, log_likelihood, aic, unidentified, held = inference.statistics()
-        std_error = np.sqrt(np.abs(np.diagonal(covariance)))
-        if clusters or kind in _STUDENT_KINDS or (kind == "model" and dispersion is not None):
-            freedom = clusters - 1 if clusters else spare_rows or None
-        figures = {"log-likelihood": log_likelihood, "AIC": aic, "dispersion": dispersion}
-        heading.append(
-            f"Standard errors: {kind}"
-            + (f", with {clusters:,} clusters" if clusters else "")
-            + "".join(
-                f"; {name} {x:.6g}" for name, x in figures.items() if x is not None and x == x
-            )
-            + "."
-        )
-        if inference.weight_kind:
-            heading.append(_weights(inference.weight_kind, kind, log_likelihood is not None))
-        blank = set(np.flatnonzero(np.isnan(std_error)).tolist())
-        undetermined = sorted(blank.intersection(unidentified))
-        notes += _listed("Not determined by the data, so not tested", names, undetermined)
-        notes += _listed("On a bound, so not tested", names, held)
-        if not spare_rows:
-            notes.append(
-                "The weights, which count rows, sum to no more than the parameters."
-                if inference.weight_kind == "counts"
-                else "There are no more rows than parameters."
-            )
-        elif kind in _STUDENT_KINDS:
-            reason = f"Determined by a {'cluster' if clusters else 'row'} of leverage 1"
-            alone = sorted(blank.difference(unidentified, held))
-            notes += _listed(f"{reason}, whose error no residual shows", names, alone)
-        if inference.needs_smoothing():
-            notes.append(
-                "Few rows have curvature, so it is averaged over the uncertainty in each row's z."
-                if kind == "smoothed"
-                else "Few rows have curvature, which the default errors allow for."
-            )
-        if fit.l2:
-            notes.append(
-                "l2 shrinks the estimates toward 0, and the intervals do not allow for it."
-            )
+        errors = _errors(inference, names, kind, options)
+    heading, notes = [*_heading(fit), *errors.heading], [*errors.notes]
+    if fit.l2 and not inference.obstacle:
+        notes.append("l2 shrinks the estimates toward 0, and the intervals do not allow for it.")
     if len(names) > _SHOWN_ROWS:
         notes.append(f"The first {_SHOWN_ROWS} of {len(names):,} rows; to_frame() gives all.")
 
+    estimate, std_error = inference.params.astype(float), errors.std_error
+    freedoms = np.full(len(names), errors.freedom or np.inf, float)
+    for index, freedom in errors.dominated:
+        freedoms[index] = freedom
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = np.where(np.arange(len(names)) < tested, estimate / std_error, np.nan)
-    p_value = 2 * stdtr(freedom or np.inf, -np.abs(statistic))
-    margin = stdtrit(freedom or np.inf, (1 + level) / 2) * std_error
+    p_value = 2 * stdtr(freedoms, -np.abs(statistic))
+    margin = stdtrit(freedoms, (1 + level) / 2) * std_error
     table = estimate, std_error, statistic, p_value, estimate - margin, estimate + margin
-    return Summary(names, *table, level, freedom, log_likelihood, aic, dispersion, heading, notes)
+    return Summary(names, *table, level, errors.freedom, *errors.figures, heading, notes)
+
+
+def _errors(
+    inference: Inference, names: list[str], asked: str | None, options: dict[str, Any]
+) -> _Errors:
+    (kind, clusters), covariance = inference.covariance(asked, **options)
+    spare_rows, dispersion, log_likelihood, aic, *_ = inference.statistics()
+    std_error, freedom = np.sqrt(np.abs(np.diagonal(covariance))), None
+    if clusters or kind in _STUDENT_KINDS or (kind == "model" and dispersion is not None):
+        freedom = clusters - 1 if clusters else spare_rows or None
+    figures = {"log-likelihood": log_likelihood, "AIC": aic, "dispersion": dispersion}
+    heading = [
+        f"Standard errors: {kind}"
+        + (f", with {clusters:,} clusters" if clusters else "")
+        + "".join(f"; {name} {x:.6g}" for name, x in figures.items() if x is not None and x == x)
+        + "."
+    ]
+    if inference.weight_kind:
+        heading.append(_weights(inference.weight_kind, kind, log_likelihood is not None))
+
+    notes = _blanks(inference, names, std_error, "cluster" if clusters else "row")
+    dominated = inference.dominated() if asked is None and not clusters else []
+    counts = {j: f"{names[j]} ({count:.1f})" for j, count in dominated if std_error[j] >= 0}
+    notes += _listed("A few rows dominate, so t has fewer degrees of freedom", counts, [*counts])
+    if inference.needs_smoothing():
+        notes.append(
+            "Few rows have curvature, so it is averaged over the uncertainty in each row's z."
+            if kind == "smoothed"
+            else "Few rows have curvature, which only the default errors allow for."
+        )
+    return _Errors(std_error, freedom, dominated, (log_likelihood, aic, dispersion), heading, notes)
+
+
+def _blanks(inference: Inference, names: list[str], std_error: np.ndarray, unit: str) -> list[str]:
+    """Why some parameters have no standard error."""
+    statistics, blank = inference.statistics(), set(np.flatnonzero(np.isnan(std_error)).tolist())
+    undetermined = sorted(blank.intersection(statistics.unidentified))
+    notes = _listed("Not determined by the data, so not tested", names, undetermined)
+    notes += _listed("On a bound, so not tested", names, statistics.held)
+    if statistics.residual_freedom:
+        reason = f"Determined by a {unit} of leverage 1, whose error no residual shows"
+        return notes + _listed(
+            reason, names, sorted(blank.difference(undetermined, statistics.held))
+        )
+    if inference.weight_kind == "counts":
+        return [*notes, "The weights, which count rows, sum to no more than the parameters."]
+    return [*notes, "There are no more rows than parameters."]
 
 
 def _weights(weight_kind: str, kind: str, has_likelihood: bool) -> str:
@@ -189,6 +215,6 @@ def _names(fit: "Fit") -> tuple[list[str], int]:
     return names + extras, len(names)
 
 
-def _listed(what: str, names: list[str], indices: list[int]) -> list[str]:
+def _listed(what: str, names: list[str] | dict[int, str], indices: list[int]) -> list[str]:
     more = f" and {len(indices) - 10:,} more" if len(indices) > 10 else ""
     return [f"{what}: {', '.join(names[j] for j in indices[:10])}{more}."] if indices else []

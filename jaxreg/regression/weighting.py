@@ -1,6 +1,6 @@
 """What the weights mean. It changes no estimate, and every measure of uncertainty."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,23 +16,19 @@ def require_weight_kind(kind: str | None) -> None:
 class Weighting(NamedTuple):
     """How each row divides into independent observations."""
 
-    weights: np.ndarray
+    weights: Any
     #: Whether a row is as many observations as its weight, or one observation with all of it.
     are_counts: bool
 
     @property
-    def observations(self) -> float:
-        return float(self.weights.sum() if self.are_counts else np.count_nonzero(self.weights))
-
-    @property
-    def of_scores(self) -> np.ndarray:
+    def of_scores(self) -> Any:
         """The factor on a row's gradient that gives its share of the standard deviation."""
-        return np.sqrt(self.weights) if self.are_counts else self.weights
+        return self.weights**0.5 if self.are_counts else self.weights
 
     @property
-    def of_curvatures(self) -> np.ndarray:
+    def of_curvatures(self) -> Any:
         """The weight that a row loses when one observation is left out."""
-        return np.minimum(self.weights, 1) if self.are_counts else self.weights
+        return self.weights.clip(max=1) if self.are_counts else self.weights
 
     def at(self, rows: np.ndarray) -> "Weighting":
         return self._replace(weights=self.weights[rows])

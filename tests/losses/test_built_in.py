@@ -111,7 +111,7 @@ def test_huber_has_no_half_curvature_at_its_seams():
         ("poisson", -1),
         ("negative_binomial", -1),
         ("gamma", 0),
-        ("probit", 0.5),
+        ("probit", 1.5),
         ("multinomial", 0.5),
         ("ordinal", -1),
     ],

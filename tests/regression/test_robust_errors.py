@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import scipy.stats
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold
 
 import jaxreg
+from experiments import coverage
 from jaxreg import losses
 from jaxreg.regression import residuals
 from tests.references import K, L, with_ones
@@ -44,6 +46,27 @@ def test_small_samples_get_hc3_and_students_t():
     assert summary.std_error[0] == pytest.approx(0.1021762, abs=1e-7)
     np.testing.assert_allclose(np.c_[summary.lower, summary.upper], expected.conf_int())
     assert "Standard errors: HC3" in str(summary)
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_slope_that_few_rows_dominate_has_their_degrees_of_freedom(copies, tmp_path):
+    x, weights = np.exp(4 * X[:, :1]), {"weights": np.full(60, copies), "weight_kind": "counts"}
+    fit = jaxreg.fit(bare_squared, x, COUNTS, **weights)
+    shares = (x - x.mean()).repeat(copies) ** 2
+    summary, freedom = fit.summary(), shares.sum() ** 2 / np.sum(shares**2)
+    margin = scipy.stats.t.ppf(0.975, freedom) * summary.std_error[0]
+    assert summary.upper[0] - summary.estimate[0] == pytest.approx(margin)
+    assert f"fewer degrees of freedom: x0 ({freedom:.1f})." in str(summary)
+    assert fit.summary("HC3").upper[0] < summary.upper[0]
+    fit.save(tmp_path / "model")
+    assert str(jaxreg.load(tmp_path / "model").summary()) == str(summary)
+
+
+@pytest.mark.parametrize("name", list(coverage.CASES))
+def test_default_intervals_cover_in_small_samples(name):
+    case = coverage.CASES[name]
+    default, _ = coverage.coverage(case, case.few_rows, repeats=100)
+    assert default >= 0.84  # two standard errors of 100 draws below 90%
 
 
 def test_few_clusters_get_statas_factor():

@@ -125,7 +125,7 @@ def test_gamma_precisions_divide_the_dispersion():
 def test_a_dispersion_needs_no_declared_mean():
     declare = jaxreg.loss(likelihood=True, dispersion=True)
     gamma = jaxreg.fit(declare(lambda z, y: y * jnp.exp(-z) + z), K, L)
-    assert slope_error(gamma) == pytest.approx(0.1029669, abs=1e-7)
+    assert gamma.summary().dispersion == pytest.approx(0.1029669, abs=1e-7)
     counts = jaxreg.fit(declare(lambda z, y: jnp.exp(z) - y * z), K, L)
     expected = sm.GLM(L, A, sm.families.Poisson()).fit(scale="X2", tol=1e-12)
     np.testing.assert_allclose(counts.summary().std_error, expected.bse, rtol=1e-6)
