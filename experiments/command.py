@@ -1,4 +1,4 @@
-"""The command against a script that uses pandas and scikit-learn, each as a whole process.
+"""Whole processes, with no cache on disk: a script and the command, against scikit-learn's scripts.
 
     python -m experiments.command [DATA_FOLDER]
 
@@ -18,11 +18,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from experiments.report import describe_setup, markdown_table
+from experiments.inputs import Input, labels
+from experiments.race.likelihoods import logistic
+from experiments.race.timing import Clock, forget_settings
+from experiments.report import add_race_options, describe_setup, markdown_table, verdict
 
 COMMAND = [sys.executable, "-m", "jaxreg", "fit", "--l2", "1"]
 SCRIPT = """
@@ -34,8 +36,25 @@ table = pd.read_csv(sys.argv[1])
 model = LogisticRegression().fit(table.iloc[:, :-1], table.iloc[:, -1])
 print(model.coef_, model.intercept_)
 """
-COLUMNS = 50
-ROWS = 1000, 100_000, 1_000_000
+# These two load arrays, fit and print. The peer's tolerance is the loosest that closes the gap.
+_LOAD = "import sys, numpy as np; X, y = np.load(sys.argv[1]), np.load(sys.argv[2])"
+OUR_FIT = f"""{_LOAD}
+import jaxreg
+fit = jaxreg.fit(jaxreg.losses.logistic, X, y, l2=1)
+print(fit.coef, fit.intercept)
+"""
+THEIR_FIT = f"""{_LOAD}
+from sklearn.linear_model import LogisticRegression
+model = LogisticRegression(solver="newton-cholesky", tol=float(sys.argv[3])).fit(X, y)
+print(model.coef_, model.intercept_)
+"""
+ARRAYS = [Input("correlated", *shape) for shape in ((569, 30), (30_000, 40), (512_000, 100))]
+#: Each table, and the speed-up that the command's first run aims at.
+TABLES = {
+    Input("CSV", 1000, 50): None,
+    Input("CSV", 100_000, 50): None,
+    Input("CSV", 1_000_000, 50): 1.5,
+}
 # A child inherits its parent's peak memory, so a small process stands between.
 _LAUNCHER = """
 import resource, subprocess, sys
@@ -65,31 +84,43 @@ def median(costs: tuple[Cost, ...]) -> Cost:
     return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
-def write_table(path: Path, rows: int) -> None:
-    generator = np.random.default_rng(0)
-    X = generator.standard_normal((rows, COLUMNS))
-    y = generator.random(rows) < expit(X @ generator.standard_normal(COLUMNS) / COLUMNS**0.5)
+def write_table(path: Path, case: Input, seed: int) -> None:
+    generator = np.random.default_rng(seed)
+    X = generator.standard_normal((case.rows, case.columns))
+    y = labels(X @ generator.standard_normal(case.columns) / case.columns**0.5, generator)
     pl.DataFrame(X).with_columns(y=y.astype(int)).write_csv(path, float_precision=6)
 
 
-def race(scratch: Path, repeats: int) -> str:
-    lines, costs, path = [], [], scratch / "table.csv"
-    for rows in ROWS:
-        write_table(path, rows)
-        os.environ["XDG_CACHE_HOME"] = str(scratch / f"cache {rows}")
-        rivals = [*COMMAND, path], [sys.executable, "-c", SCRIPT, path]
-        first = cost_of(rivals[0])
-        rounds = [list(map(cost_of, rivals)) for _ in range(repeats)]
-        ours, theirs = map(median, zip(*rounds, strict=True))
-        ratios = (f"{theirs.seconds / cost.seconds:.2f}x" for cost in (first, ours))
-        lines.append([f"{rows:,}×{COLUMNS}", first, ours, theirs, *ratios])
-        costs.append(ours)
-    header = "table", "first run", "later runs", "script", "speed-up, first", "speed-up, later"
-    growth = np.divide(costs[-1], costs[-2])
-    return (
-        f"{markdown_table(header, lines)}\n\nFrom {ROWS[-2]:,} to {ROWS[-1]:,} rows, the command "
-        f"takes {growth[0]:.1f} times the time and {growth[2]:.1f} times the memory."
-    )
+def duel(work: str, ours: list, theirs: list, target: float | None, processes: int) -> list:
+    rounds = []
+    for _ in range(processes):
+        with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
+            rounds.append((cost_of(ours), cost_of(theirs)))
+    our_cost, their_cost = map(median, zip(*rounds, strict=True))
+    speed_up = their_cost.seconds / our_cost.seconds
+    outcome = f"{target:g}x, {verdict(speed_up >= target)}" if target else ""
+    return [work, our_cost, their_cost, f"{speed_up:.2f}x", outcome]
+
+
+def race(scratch: Path, options: argparse.Namespace) -> str:
+    lines, python = [], [sys.executable, "-c"]
+    arrays, path = [scratch / "X.npy", scratch / "y.npy"], scratch / "table.csv"
+    for usual in ARRAYS:
+        case = usual.resized(options.reshape, options.small)
+        data = case.generate(options.seed)
+        for file, array in zip(arrays, data, strict=True):
+            np.save(file, array)
+        contest = logistic(*data)
+        clock = Clock(contest.objective, contest.objective(contest.exact()))
+        tol = str(clock.race(contest.peers["scikit-learn newton-cholesky"]).tol)
+        rivals = [*python, OUR_FIT, *arrays], [*python, THEIR_FIT, *arrays, tol]
+        lines.append(duel(f"import, fit and print: {case}", *rivals, 1, options.processes))
+    for usual, target in TABLES.items():
+        case = usual.resized(options.reshape, options.small)
+        write_table(path, case, options.seed)
+        rivals = [*COMMAND, path], [*python, SCRIPT, path]
+        lines.append(duel(f"`jaxreg fit`: {case}", *rivals, target, options.processes))
+    return markdown_table(["work", "jaxreg", "scikit-learn", "speed-up", "target"], lines)
 
 
 def disagreement(fit: dict[str, Any], path: Path) -> float:
@@ -119,13 +150,14 @@ def agreement(folder: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?")
-    parser.add_argument("--repeats", type=int, default=5)
+    add_race_options(parser)
     arguments = parser.parse_args()
     print(describe_setup("polars", "pandas", "scikit-learn"), end="\n\n")
-    os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)  # a first run must find the cache empty
+    forget_settings()
     with tempfile.TemporaryDirectory() as scratch:
-        print(race(Path(scratch), arguments.repeats), end="\n\n")
+        print(race(Path(scratch), arguments), end="\n\n")
         if arguments.data:
+            os.environ["XDG_CACHE_HOME"] = scratch
             print(agreement(arguments.data))
 
 

@@ -1,10 +1,10 @@
-"""Generated regressions for the benchmarks. Needs NumPy and SciPy alone."""
+"""The benchmarks' data. Importing this loads only NumPy, so that it helps no entrant."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
-from scipy.special import expit
+import scipy
 
 
 class Input(NamedTuple):
@@ -14,6 +14,13 @@ class Input(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.rows:,}×{self.columns:,}"
+
+    def resized(self, factor: float, small: bool) -> "Input":
+        """With `factor` times the rows and that much fewer columns; or else tiny."""
+        if small:
+            shape = (40, 100) if self.columns > self.rows else (900, 12)
+            return Input(self.kind, *map(min, self[1:], shape))
+        return Input(self.kind, round(self.rows * factor), round(self.columns / factor))
 
     def predictor(self, seed: int) -> tuple[np.ndarray, np.ndarray, np.random.Generator]:
         """X; a linear function of it with a spread of 2; and the generator, to go on with."""
@@ -38,7 +45,7 @@ class Input(NamedTuple):
         X, z, rng = self.predictor(seed)
         if self.kind == "1% class":
             z -= 6.3
-        y = (rng.random(self.rows) < expit(z)).astype(float)
+        y = labels(z, rng)
         if self.kind == "raw":
             X += rng.uniform(-3, 3, self.columns)
             X *= np.geomspace(0.01, 100, self.columns)[rng.permutation(self.columns)]
@@ -48,6 +55,49 @@ class Input(NamedTuple):
         return (np.asfortranarray(X) if self.kind == "column-major" else X), y
 
 
+class Real(NamedTuple):
+    """A data set that a package ships, of which every `step`th row is used."""
+
+    name: str
+    step: int = 1
+
+    def __str__(self) -> str:
+        return self.name + f", 1 row in {self.step}" * (self.step > 1)
+
+    def resized(self, factor: float, small: bool) -> "Real":
+        return self._replace(step=7) if small else self
+
+    def generate(self, seed: int) -> tuple[Any, np.ndarray]:
+        from sklearn import datasets
+
+        if self.name == DOCSTRINGS.name:
+            return _docstring_words(self.step)
+        load = datasets.load_digits if self.name == DIGITS.name else datasets.load_breast_cancer
+        X, y = load(return_X_y=True)
+        if self.name == BREAST_CANCER.name:
+            X = (X - X.mean(axis=0)) / X.std(axis=0)
+        return X[:: self.step], y[:: self.step]
+
+
+def labels(z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (rng.random(len(z)) < scipy.special.expit(z)).astype(float)
+
+
+def _docstring_words(step: int) -> tuple[Any, np.ndarray]:
+    """Counts of the words in each docstring; and whether it is scikit-learn's."""
+    import sklearn.feature_extraction.text
+
+    texts = [
+        (text, package is sklearn)
+        for package in (scipy, sklearn)
+        for path in sorted(Path(package.__file__).parent.rglob("*.py"))[::step]
+        for text in path.read_text("utf-8").split('"""')[1::2]
+    ]
+    documents, y = zip(*texts, strict=True)
+    counter = sklearn.feature_extraction.text.CountVectorizer(dtype=float)
+    return counter.fit_transform(documents), np.array(y, float)
+
+
 def sparse_words(rows: int, columns: int, per_row: int, seed: int) -> tuple[Any, np.ndarray]:
     """Like counts of words in texts, of which a few are common and most are rare; and labels."""
     rng, chances = np.random.default_rng(seed), 1 / (np.arange(columns) + 50)
@@ -55,7 +105,7 @@ def sparse_words(rows: int, columns: int, per_row: int, seed: int) -> tuple[Any,
     places = np.repeat(np.arange(rows, dtype=np.int32), per_row), words
     X = scipy.sparse.csr_array((np.ones(len(words)), places), (rows, columns))
     z = X @ rng.standard_normal(columns)
-    return X, (rng.random(rows) < expit(2 * (z - z.mean()) / z.std())).astype(float)
+    return X, labels(2 * (z - z.mean()) / z.std(), rng)
 
 
 def _correlate_neighbours(X: np.ndarray, correlation: float) -> None:
@@ -76,3 +126,6 @@ HEADLINE = [
 AWKWARD = [
     Input(kind, 512_000, 100) for kind in ("sorted", "1% class", "rare columns", "column-major")
 ]
+BREAST_CANCER = Real("breast cancer 569×30")
+DIGITS = Real("raw digits 1,797×64")
+DOCSTRINGS = Real("word counts of SciPy's and scikit-learn's docstrings")

@@ -26,3 +26,15 @@ def output_folder(description: str | None) -> Path:
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
+def add_race_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--seed", type=int, default=1)
+    add("--reshape", type=float, default=1, help="multiplies generated rows and divides columns")
+    add("--small", action="store_true", help="tiny inputs, to see that everything runs")
+    add("--processes", type=int, default=3, help="how many to take the median of")

@@ -1,1 +1,1 @@
-"""The race against the peers. Nothing here imports JAX until it runs, for intelex's sake."""
+"""The race against the peers. Importing it loads only NumPy: each entrant names its own imports."""

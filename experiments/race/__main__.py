@@ -1,139 +1,150 @@
-"""Every kind of work, against the fastest peer at equal accuracy.
+"""Every kind of work, as the first call in a new process, against the fastest peer.
 
-env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python -m experiments.race [--intelex PYTHON]
+    python -m experiments.race --intelex PYTHON --adelie PYTHON --skglm PYTHON
+
+jaxreg runs at its defaults. Each peer gets the loosest tolerance, in steps of √10, that brings the
+relative gap in the objective under 1e-8. Imports are timed apart. Entrants run without the
+OPENBLAS_, XLA_ and JAX_ variables, so with no cache on disk. Needs Linux.
+
+A figure is the median over the processes, in each of which a repeat is the best of 0.15 s of calls.
+Targets judge `fit`; the estimator beside it runs in one process. `--only awkward` races four
+unfriendly tables that are otherwise left out.
 """
 
 import argparse
 import contextlib
 import json
-import subprocess
+import signal
+import statistics
 import sys
-import timeit
+import tempfile
+import time
 from pathlib import Path
+from subprocess import PIPE, Popen
 
-import numpy as np
+from experiments.race import table
+from experiments.race.child import ROWS, STARTUP, store
+from experiments.race.timing import Contest, Entrant, Row, forget_settings
+from experiments.report import add_race_options, describe_setup
 
-from experiments.race import likelihoods, repeated, squares
-from experiments.race.timing import Clock, Contest, Row, Timing
-from experiments.report import describe_setup, markdown_table
-
-USUAL = [*likelihoods.ROWS, *squares.ROWS, *repeated.ROWS]
-ROWS = [*USUAL, *likelihoods.AWKWARD]
-HEADER = ["work", "input", "fastest peer", "its ms", "jaxreg's ms", "speed-up", "target"]
-HEADER += ["estimator", "default `tol`", "first call, s", "passes"]
-# A peer is dropped once it takes this many times as long as the best one so far.
-PATIENCE = 1.3
-INTELEX_SECONDS = 120
-
-
-def race_peers(clock: Clock, peers: dict, give_up: float = np.inf) -> dict[str, Timing]:
-    timings = {}
-    for name, entrant in peers.items():
-        if timing := clock.race(entrant, give_up):
-            timings[name], give_up = timing, min(give_up, PATIENCE * timing.seconds)
-    return timings
+#: A peer is dropped once a call takes this many times as long as the best first call so far.
+PATIENCE = 2
+#: No peer is waited for longer than this, in seconds.
+LONGEST_CALL = 60
+#: A peer's call that lasts longer than this, in seconds, is repeated in only one process.
+LONG_CALL = 1.5
 
 
-def fastest_peer(row: Row, contest: Contest, clock: Clock, options) -> tuple[str, float]:
-    here = {name: run for name, run in contest.peers.items() if not name.startswith("intelex")}
-    timings = race_peers(clock, here)
-    if options.intelex and len(here) < len(contest.peers):
-        request = [
-            ROWS.index(row),
-            options.seed,
-            clock.least,
-            PATIENCE * min(timings.values()).seconds,
-        ]
-        command = [options.intelex, "-m", "experiments.race", "--as-intelex", json.dumps(request)]
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            found = json.loads(subprocess.check_output(command, timeout=INTELEX_SECONDS))
-            timings |= {name: Timing(*timing) for name, timing in found.items()}
-    print(
-        row.work,
-        row.input,
-        {name: round(t.seconds, 5) for name, t in timings.items()},
-        file=sys.stderr,
+class Child(contextlib.ExitStack):
+    """Asks a process in the entrant's interpreter, starting one if none is running."""
+
+    def __init__(self, row: int, folder: str, options: argparse.Namespace):
+        super().__init__()
+        self.arguments, self.pythons = ["-m", "experiments.race.child", str(row), folder], options
+        self.process = None
+
+    def close(self) -> None:
+        super().close()
+        self.process = None
+
+    def ask(self, entrant: Entrant, job: str, **arguments) -> dict:
+        line = [getattr(self.pythons, entrant.package, sys.executable), *self.arguments]
+        if not self.process or self.process.returncode is not None or self.process.args != line:
+            self.close()
+            self.process = self.enter_context(Popen(line, stdin=PIPE, stdout=PIPE, text=True))
+        print(json.dumps([job, arguments]), file=self.process.stdin, flush=True)
+        if reply := self.process.stdout.readline():
+            return json.loads(reply)
+        return {"out": "too slow" if self.process.wait() == -signal.SIGALRM else "crashed"}
+
+
+def tune_peers(contest: Contest, child: Child) -> dict:
+    """The least objective, how each peer fared, and those that may be fastest, cold or warm."""
+    reference = child.ask(next(iter(contest.peers.values())), "find_least")
+    if "out" in reference:
+        return {"least": None, "trials": dict.fromkeys(contest.peers, reference), "finalists": []}
+    trials, warm, cold = {}, {}, {}
+    for name, peer in contest.peers.items():
+        limit = min([LONGEST_CALL, *(PATIENCE * seconds for seconds in cold.values())])
+        trials[name] = child.ask(peer, "tune", name=name, limit=limit, **reference)
+        if seconds := trials[name].get("seconds"):
+            warm[name], cold[name] = seconds, seconds + STARTUP.get(peer.package, 0)
+    finalists = sorted({min(times, key=times.get) for times in (warm, cold) if times})
+    return reference | {"trials": trials, "finalists": finalists}
+
+
+def medians(runs: list[dict]) -> dict:
+    if failures := [run for run in runs if "out" in run]:
+        return failures[0]
+    found = {key: statistics.median(run[key] for run in runs if key in run) for key in runs[0]}
+    return found | {"gap": max(run["gap"] for run in runs)}
+
+
+def race(index: int, row: Row, saved: dict | None, options: argparse.Namespace) -> dict:
+    data = row.data(row.input, options.seed)
+    contest = row.contest(*data)
+    with tempfile.TemporaryDirectory() as folder, Child(index, folder, options) as child:
+        store(data, Path(folder))
+        result = saved or tune_peers(contest, child)
+        peers = [] if saved else result["finalists"]
+        runs = {name: [] for name in (*contest.ours, *peers)}
+        for turn in range(options.processes if result["least"] else 0):
+            # Taking turns shares out any drift in the machine's speed.
+            for name in [next(iter(contest.ours)), *peers] if turn else runs:
+                trial = result["trials"].get(name, {})
+                repeat = not turn or trial.get("seconds", 0) < LONG_CALL
+                job = {"least": result["least"], "tol": trial.get("tol"), "repeat": repeat}
+                child.close()  # so that the call is a new process's first
+                entrant = (contest.ours | contest.peers)[name]
+                runs[name].append(child.ask(entrant, "measure", name=name, **job))
+    found = {name: medians(them) for name, them in runs.items() if them}
+    return (
+        {"peers": {name: found.pop(name) for name in peers}}
+        | result
+        | {
+            "ours": found,
+            "kind": row.kind,
+            "shape": data[0].shape,
+            "target_gap": contest.target_gap,
+        }
     )
-    name = min(timings, key=timings.get)
-    return name, timings[name].seconds
 
 
-def as_intelex(index: int, seed: int, least: float, give_up: float) -> None:
-    contest = ROWS[index].make(seed)
-    peers = {name: run for name, run in contest.peers.items() if name.startswith("intelex")}
-    print(json.dumps(race_peers(Clock(contest.objective, least), peers, give_up)))
-
-
-def measure(row: Row, options) -> tuple[float, list[str]]:
-    """The speed-up, and the row of the table."""
-    import jax
-
-    contest = row.make(options.seed)
-    clock = Clock(contest.objective, contest.objective(contest.exact()))
-    peer, peer_seconds = fastest_peer(row, contest, clock, options)
-    jax.clear_caches()  # so that the first call compiles
-    main, *others = contest.ours.values()
-    ours, default = clock.race(main), clock.best(main, None)
-    assert ours, f"jaxreg did not close the gap on {row.work}"
-    others = [clock.race(entrant).seconds for entrant in others]
-    one_pass = contest.one_pass and min(timeit.repeat(contest.one_pass, number=1, repeat=5))
-    seconds = min(ours.seconds, default.seconds)
-    speed_up = peer_seconds / seconds
-    return speed_up, [
-        *(row.work, row.input, peer, milliseconds(peer_seconds), milliseconds(seconds)),
-        f"**{speed_up:.1f}x**",
-        f"{row.target:g}x" + " (missed)" * (speed_up < row.target),
-        *(
-            f"{peer_seconds / others[0]:.1f}x" if others else "",
-            f"{peer_seconds / default.seconds:.1f}x",
-        ),
-        f"{ours.first_seconds:.2g}",
-        f"{seconds / one_pass:.0f}" if one_pass and one_pass > 1e-3 else "",
-    ]
-
-
-def milliseconds(seconds: float) -> str:
-    return f"{float(f'{1000 * seconds:.3g}'):,g}"
-
-
-def plot(rows: list[Row], speed_ups: list[float], path: Path) -> None:
-    from jaxreg.figures import new_figure
-
-    figure, axes = new_figure(width=9)
-    figure.set_figheight(1 + 0.23 * len(rows))
-    labels, targets = [f"{row.work}: {row.input}" for row in rows], [row.target for row in rows]
-    colours = np.where(np.array(speed_ups) >= targets, "C0", "C1")
-    axes.barh(labels, np.array(speed_ups) - 1, left=1, color=colours)
-    axes.plot(targets, labels, "k|", label="target")
-    axes.set(xscale="log", xlabel="speed-up over the fastest peer", ylim=(len(rows), -1))
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.legend()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path)
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    for flag, package in {"intelex": "sklearnex", "adelie": "adelie", "skglm": "skglm"}.items():
+        add(f"--{flag}", dest=package, metavar="PYTHON", default=sys.executable, help="that has it")
+    add("--only", nargs="+", action="extend", metavar="TEXT", help="rows whose name has any")
+    add_race_options(parser)
+    add("--peers", type=Path, metavar="JSON", help="reuse a race's peers, seed and shapes")
+    add("--out", type=Path, default=Path("results"), help="for race.json, race.md and race.png")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("works", nargs="*", help="race only the rows that begin so")
-    parser.add_argument("--intelex", metavar="PYTHON", help="a Python with scikit-learn-intelex")
-    parser.add_argument("--as-intelex", help=argparse.SUPPRESS)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--plot", type=Path, default=Path("results/race.png"))
-    options = parser.parse_args()
-    if options.as_intelex:
-        as_intelex(*json.loads(options.as_intelex))
-        return
-
-    rows = [
-        row for row in ROWS if f"{row.work}: {row.input}".startswith(tuple(options.works))
-    ] or USUAL
-    print(describe_setup("scikit-learn", "optax"), markdown_table(HEADER, []), sep="\n\n")
-    speed_ups = []
-    for row in rows:
-        speed_up, cells = measure(row, options)
-        print(f"| {' | '.join(cells)} |", flush=True)
-        speed_ups.append(speed_up)
-    plot(rows, speed_ups, options.plot)
+    options, began, results = read_options(), time.perf_counter(), {}
+    saved = json.loads(options.peers.read_text()) if options.peers else {"inputs": {}, "rows": {}}
+    vars(options).update(saved["inputs"])
+    inputs = {name: getattr(options, name) for name in ("seed", "reshape", "small")}
+    options.out.mkdir(parents=True, exist_ok=True)
+    forget_settings()
+    for index, usual in enumerate(ROWS):
+        row = usual._replace(input=usual.input.resized(options.reshape, options.small))
+        name, label = str(usual), str(row)
+        if any(text in name for text in options.only) if options.only else row.kind != "awkward":
+            results[name] = race(index, row, saved["rows"].get(name), options) | {"label": label}
+            scratch = options.out / "race.tmp"
+            scratch.write_text(json.dumps({"inputs": inputs, "rows": saved["rows"] | results}))
+            scratch.replace(options.out / "race.json")
+            progress = table.cells(results[name])
+            print(f"{time.perf_counter() - began:.0f} s", *progress, sep=" | ", file=sys.stderr)
+    if not results:
+        sys.exit(f"No row's name has any of {options.only}.")
+    report = f"{describe_setup('scikit-learn')}\n\n{table.report([*results.values()])}\n"
+    print(report)
+    (options.out / "race.md").write_text(report, "utf-8")
+    table.plot([*results.values()], options.out / "race.png")
 
 
 if __name__ == "__main__":

@@ -1,64 +1,20 @@
-"""One fit of a likelihood with l2 = 1. Answers are the coefficients, then the intercepts."""
+"""One penalised fit of a likelihood. Answers are the coefficients, then the intercepts."""
 
-import contextlib
-import functools
-import importlib
+from functools import partial
 
 import numpy as np
-import scipy.sparse
-from scipy.special import expit, gammaln, logsumexp
+import scipy
 
-import jaxreg
 from experiments import inputs
 from experiments.inputs import Input
-from experiments.race.timing import MAX_ITERATIONS, Contest, Row
+from experiments.race.timing import MAX_ITERATIONS, Contest, Entrant, Row
+
+TIGHT = 1e-10
+SOLVERS = "newton-cholesky", "lbfgs", "newton-cg"
 
 
 def params_of(model) -> np.ndarray:
     return np.append(model.coef_, model.intercept_)
-
-
-def scikit_learn(name: str, X, y, package: str = "sklearn", **options):
-    def run(tol):
-        estimator = getattr(importlib.import_module(f"{package}.linear_model"), name)
-        return params_of(estimator(tol=tol, max_iter=MAX_ITERATIONS, **options).fit(X, y))
-
-    return run
-
-
-def glum(family: str, X, y):
-    def run(tol):
-        from glum import GeneralizedLinearRegressor
-
-        link = "log" if family == "gamma" else "auto"
-        options = {"alpha": 1 / len(y), "l1_ratio": 0, "max_iter": MAX_ITERATIONS, "link": link}
-        return params_of(
-            GeneralizedLinearRegressor(family=family, gradient_tol=tol, **options).fit(X, y)
-        )
-
-    return run
-
-
-def optax_lbfgs(X, y):
-    @functools.cache
-    def solver():
-        import jax.numpy as jnp
-
-        from experiments import rivals
-
-        def mean_loss(params, X, y):
-            z = X @ params[:-1] + params[-1]
-            return (jnp.sum(users_logistic(z, y)) + 0.5 * params[:-1] @ params[:-1]) / len(X)
-
-        return rivals.optax_lbfgs(mean_loss, MAX_ITERATIONS)
-
-    def run(tol):
-        import jax
-
-        with jax.enable_x64(True):
-            return np.asarray(solver()(np.zeros(X.shape[1] + 1), (X, y), tol)[0])
-
-    return run
 
 
 def users_logistic(z, y):
@@ -67,200 +23,213 @@ def users_logistic(z, y):
     return jnp.logaddexp(0.0, z) - y * z
 
 
-def penalised(row_losses, X, y, outputs: int = 1):
+def logistic_losses(z, y):
+    return np.logaddexp(0, z) - y * z
+
+
+def penalised(row_losses, X, y, outputs: int = 1, l2: float = 1, l1: float = 0):
     def objective(params):
         coef, intercept = params[:-outputs], params[-outputs:]
         z = X @ coef.reshape(outputs, -1).T + intercept
-        return np.sum(row_losses(z[:, 0] if outputs == 1 else z, y)) + 0.5 * coef @ coef
+        penalty = l2 / 2 * coef @ coef + l1 * np.abs(coef).sum()
+        return np.sum(row_losses(z[:, 0] if outputs == 1 else z, y)) + penalty
 
     return objective
 
 
-def logistic_on(X, y, solvers: list[str], others: dict, frame=None) -> Contest:
-    peers = {
-        f"scikit-learn {s}": scikit_learn("LogisticRegression", X, y, solver=s) for s in solvers
-    }
-    ours = {
-        "fit": lambda tol: (
-            jaxreg.fit(users_logistic, X if frame is None else frame, y, l2=1.0, tol=tol).params
-        ),
-        "estimator": lambda tol: params_of(jaxreg.estimators.LogisticRegression(tol=tol).fit(X, y)),
-    }
-    objective = penalised(lambda z, y: np.logaddexp(0, z) - y * z, X, y)
-    exact = functools.partial(peers[f"scikit-learn {solvers[0]}"], 1e-12)
-    return Contest(ours, peers | others, objective, exact, lambda: X @ np.ones(X.shape[1]))
-
-
-def dense_logistic(case: Input, seed: int) -> Contest:
-    X, y = case.generate(seed)
-    intelex = {
-        f"intelex {s}": scikit_learn("LogisticRegression", X, y, "sklearnex", solver=s)
-        for s in ("lbfgs", "newton-cg")
-    }
-    others = intelex | {"glum": glum("binomial", X, y), "optax L-BFGS": optax_lbfgs(X, y)}
-    return logistic_on(X, y, ["newton-cholesky", "lbfgs", "newton-cg"], others)
-
-
-def breast_cancer(_: int) -> Contest:
-    from sklearn.datasets import load_breast_cancer
-
-    X, y = load_breast_cancer(return_X_y=True)
-    return logistic_on(
-        (X - X.mean(axis=0)) / X.std(axis=0), y, ["newton-cholesky", "lbfgs", "newton-cg"], {}
+def our_fit(loss, X, y, **options) -> Entrant:
+    """`loss` picks the loss, given `jaxreg.losses`."""
+    return Entrant(
+        "jaxreg:fit jaxreg:losses", lambda fit, losses, _: fit(loss(losses), X, y, **options).params
     )
 
 
-def sparse_logistic(seed: int) -> Contest:
-    X, y = inputs.sparse_words(200_000, 50_000, 25, seed)
-    return logistic_on(X, y, ["newton-cg", "lbfgs"], {})
+def our_estimator(name: str, X, y, loss=None, **options) -> Entrant:
+    def run(estimator, losses, _):
+        return estimator(*[loss(losses)] if loss else [], **options).fit(X, y).fit_.params
+
+    return Entrant(f"jaxreg.estimators:{name} jaxreg:losses", run)
 
 
-def many_levels(seed: int) -> Contest:
+def scikit_learn(name: str, X, y, package: str = "sklearn", **options) -> Entrant:
+    def run(estimator, tol):
+        return params_of(estimator(tol=tol, max_iter=MAX_ITERATIONS, **options).fit(X, y))
+
+    return Entrant(f"{package}.linear_model:{name}", run)
+
+
+def each_solver(name: str, X, y, solvers, **options) -> dict[str, Entrant]:
+    return {f"scikit-learn {s}": scikit_learn(name, X, y, solver=s, **options) for s in solvers}
+
+
+def glum(family: str, X, y, penalty: float = 1, l1_ratio: float = 0) -> Entrant:
+    def run(estimator, tol):
+        link = "log" if family == "gamma" else "auto"
+        options = {"alpha": penalty / len(y), "l1_ratio": l1_ratio, "max_iter": MAX_ITERATIONS}
+        return params_of(estimator(family=family, link=link, gradient_tol=tol, **options).fit(X, y))
+
+    return Entrant("glum:GeneralizedLinearRegressor", run)
+
+
+def adelie(family: str, X, y, alphas, **options) -> Entrant:
+    """Answers with a row of parameters for each penalty in `alphas`."""
+
+    def run(adelie, tol):
+        found = adelie.grpnet(
+            np.asfortranarray(X),
+            getattr(adelie.glm, family)(y),
+            **{"lmda_path": alphas, "tol": tol, "irls_tol": tol, "max_iters": 10**7},
+            **{"early_exit": False, "progress_bar": False, **options},
+        )
+        return np.column_stack([found.betas.toarray(), found.intercepts]).squeeze()
+
+    return Entrant("adelie", run)
+
+
+def optax_lbfgs(X, y) -> Entrant:
+    def mean_loss(params, X, y):
+        z = X @ params[:-1] + params[-1]
+        return (users_logistic(z, y).sum() + 0.5 * params[:-1] @ params[:-1]) / len(X)
+
+    def prepare(_, jax, rivals):
+        jax.config.update("jax_enable_x64", True)
+        return rivals.optax_lbfgs(mean_loss, MAX_ITERATIONS)
+
+    def run(solve, tol):
+        return np.asarray(solve(np.zeros(X.shape[1] + 1), (X, y), tol)[0])
+
+    return Entrant("optax jax experiments.rivals", run, prepare)
+
+
+def logistic(X, y, frame=None) -> Contest:
+    """jaxreg's `fit` gets a bare function, as a user would write it, and the frame if any."""
+    ours = {
+        "fit": our_fit(lambda _: users_logistic, X if frame is None else frame, y, l2=1.0),
+        "estimator": our_estimator("LogisticRegression", X, y),
+    }
+    is_dense = isinstance(X, np.ndarray)
+    peers = each_solver("LogisticRegression", X, y, SOLVERS if is_dense else SOLVERS[:0:-1])
+    exact = partial(next(iter(peers.values())), TIGHT)
+    if is_dense or frame is not None:
+        peers["glum"] = glum("binomial", X, y)
+    if is_dense:
+        optax = {"optax L-BFGS": optax_lbfgs(X, y)}
+        peers = optax | peers if X.shape[1] > 500 else peers | optax
+        for s in SOLVERS[1:]:
+            peers[f"intelex {s}"] = scikit_learn("LogisticRegression", X, y, "sklearnex", solver=s)
+    return Contest(ours, peers, penalised(logistic_losses, X, y), exact)
+
+
+def l1_logistic(X, y) -> Contest:
+    l1 = np.abs((y - y.mean()) @ X).max() / 100
+    options = {"C": 1 / l1, "l1_ratio": 1}
+    ours = {
+        "fit": our_fit(lambda losses: losses.logistic, X, y, l1=l1),
+        "estimator": our_estimator("LogisticRegression", X, y, **options),
+    }
+    peers = {
+        "glum": glum("binomial", X, y, l1, 1),
+        # liblinear penalises the intercept, but at this scaling by less than the gap.
+        **each_solver("LogisticRegression", X, y, ["liblinear"], intercept_scaling=1e3, **options),
+        **each_solver("LogisticRegression", X, y, ["saga"], **options),
+        "adelie": adelie("binomial", X, y, [l1 / len(y)]),
+    }
+    objective = penalised(logistic_losses, X, y, l2=0, l1=l1)
+    return Contest(ours, peers, objective, partial(peers["glum"], TIGHT))
+
+
+def log_link(family: str, X, y) -> Contest:
+    def loss(losses):
+        return getattr(losses, family)
+
+    def row_losses(z, y):
+        if family == "gamma":
+            return z + y * np.exp(-z)
+        return np.exp(z) - y * z + scipy.special.gammaln(y + 1)
+
+    ours = {
+        "fit": our_fit(loss, X, y, l2=1.0),
+        "estimator": our_estimator("Regressor", X, y, loss, l2=1.0),
+    }
+    peers = each_solver(f"{family.title()}Regressor", X, y, SOLVERS[:2], alpha=1 / len(y))
+    exact = partial(peers["scikit-learn newton-cholesky"], TIGHT)
+    return Contest(ours, peers | {"glum": glum(family, X, y)}, penalised(row_losses, X, y), exact)
+
+
+def multinomial(X, y, solvers=SOLVERS) -> Contest:
+    def row_losses(z, y):
+        return scipy.special.logsumexp(z, axis=1) - z[np.arange(len(y)), y]
+
+    ours = {
+        "fit": our_fit(lambda losses: losses.multinomial, X, y, l2=1.0),
+        "estimator": our_estimator("LogisticRegression", X, y),
+    }
+    peers = each_solver("LogisticRegression", X, y, solvers)
+    exact = partial(peers[f"scikit-learn {solvers[0]}"], TIGHT)
+    return Contest(ours, peers, penalised(row_losses, X, y, y.max() + 1), exact)
+
+
+def generated(case, seed: int) -> tuple:
+    return case.generate(seed)
+
+
+def words(case: Input, seed: int) -> tuple:
+    return inputs.sparse_words(case.rows, case.columns, 25, seed)
+
+
+def many_levels(case: Input, seed: int) -> tuple:
+    """Four categories: encoded, then the labels, then as a frame."""
     import pandas as pd
 
-    generator, rows, levels = np.random.default_rng(seed), 200_000, (2000, 500, 50, 12)
-    codes = [generator.permutation(np.arange(rows) % count) for count in levels]
+    rng, levels = np.random.default_rng(seed), np.array([2000, 500, 50, 12])
+    levels = np.maximum(levels * case.columns // levels.sum(), 2)
+    codes = [rng.permutation(np.arange(case.rows) % count) for count in levels]
     frame = pd.DataFrame({f"c{j}": pd.Categorical(column) for j, column in enumerate(codes)})
-    X = scipy.sparse.hstack(
-        [
-            scipy.sparse.eye_array(n, format="csr")[c][:, 1:]
-            for c, n in zip(codes, levels, strict=True)
-        ],
-        "csr",
-    )
-    y = (generator.random(rows) < expit(X @ generator.normal(0, 0.7, X.shape[1]))).astype(float)
-    return logistic_on(X, y, ["newton-cg", "lbfgs"], {"glum": glum("binomial", X, y)}, frame)
+    blocks = [scipy.sparse.eye_array(c.max() + 1, format="csr")[c][:, 1:] for c in codes]
+    X = scipy.sparse.hstack(blocks, "csr")
+    return X, inputs.labels(X @ rng.normal(0, 0.7, X.shape[1]), rng), frame
 
 
-def log_link(family: str, case: Input, seed: int) -> Contest:
-    X, z, generator = case.predictor(seed)
-    if family == "poisson":
-        y, row_losses = (
-            generator.poisson(np.exp(z / 4 + 1)).astype(float),
-            lambda z, y: np.exp(z) - y * z + gammaln(y + 1),
-        )
-    else:
-        y, row_losses = generator.gamma(3, np.exp(z / 4 + 1) / 3), lambda z, y: z + y * np.exp(-z)
-    name, loss = f"{family.title()}Regressor", lambda: getattr(jaxreg.losses, family)
-    peers = {
-        f"scikit-learn {s}": scikit_learn(name, X, y, alpha=1 / len(y), solver=s)
-        for s in ("newton-cholesky", "lbfgs")
-    }
-    ours = {
-        "fit": lambda tol: jaxreg.fit(loss(), X, y, l2=1.0, tol=tol).params,
-        "estimator": lambda tol: params_of(
-            jaxreg.estimators.Regressor(loss(), l2=1.0, tol=tol).fit(X, y)
-        ),
-    }
-    exact = functools.partial(peers["scikit-learn newton-cholesky"], 1e-12)
-    return Contest(
-        ours,
-        peers | {"glum": glum(family, X, y)},
-        penalised(row_losses, X, y),
-        exact,
-        lambda: X @ X[0],
-    )
+def positive(family: str, case: Input, seed: int) -> tuple:
+    X, z, rng = case.predictor(seed)
+    mean = np.exp(z / 4 + 1)
+    y = rng.poisson(mean) if family == "poisson" else rng.gamma(3, mean / 3)
+    return X, y.astype(float)
 
 
-def multinomial(case: Input, seed: int, classes: int = 5) -> Contest:
-    X, _, generator = case.predictor(seed)
-    z = X @ generator.standard_normal((X.shape[1], classes))
-    y = np.argmax(2 * z / z.std() + generator.gumbel(size=z.shape), axis=1)
-    peers = {
-        f"scikit-learn {s}": scikit_learn("LogisticRegression", X, y, solver=s)
-        for s in ("newton-cholesky", "lbfgs", "newton-cg")
-    }
-    ours = {
-        "fit": lambda tol: jaxreg.fit(jaxreg.losses.multinomial, X, y, l2=1.0, tol=tol).params,
-        "estimator": lambda tol: params_of(jaxreg.estimators.LogisticRegression(tol=tol).fit(X, y)),
-    }
-    objective = penalised(
-        lambda z, y: logsumexp(z, axis=1) - z[np.arange(len(y)), y], X, y, classes
-    )
-    return Contest(
-        ours,
-        peers,
-        objective,
-        functools.partial(peers["scikit-learn newton-cholesky"], 1e-12),
-        lambda: X @ X[0],
-    )
-
-
-def student_t(case: Input, seed: int) -> Contest:
-    """With standard errors, and no penalty. The last parameter is the log of the scale."""
-    X, z, generator = case.predictor(seed)
-    y, A = z + generator.standard_t(4, len(z)), np.column_stack([X, np.ones(len(X))])
-
-    def mean_loss(p, A, y, library=np):
-        return p[-1] + 2.5 * library.mean(
-            library.log1p(((y - A @ p[:-1]) / library.exp(p[-1])) ** 2 / 4)
-        )
-
-    def ours(tol):
-        fit = jaxreg.fit(jaxreg.losses.student_t(4), X, y, tol=tol)
-        return fit.params, fit.covariance()
-
-    def statsmodels(tol):
-        from statsmodels.miscmodels.tmodel import TLinearModel
-
-        with contextlib.redirect_stdout(None):
-            model = TLinearModel(y, A, fix_df=4)
-            found = model.fit(method="bfgs", gtol=tol, maxiter=MAX_ITERATIONS, disp=0)
-        return np.append(found.params[:-1], np.log(abs(found.params[-1]))), found.bse
-
-    @functools.cache
-    def compiled():
-        import jax
-
-        from experiments import rivals
-
-        f = functools.partial(mean_loss, library=jax.numpy)
-        return rivals.optimistix_minimiser(f, "BFGS", 10 * MAX_ITERATIONS), jax.jit(jax.hessian(f))
-
-    def optimistix(tol):
-        import jax
-
-        with jax.enable_x64(True):
-            (solve, hessian), data = compiled(), jax.device_put((A, y))
-            params = solve(np.zeros(A.shape[1] + 1), data, tol)[0]
-            return np.asarray(params), np.linalg.inv(hessian(params, *data))
-
-    peers = {"optimistix BFGS": optimistix} | (
-        {"statsmodels": statsmodels} if len(y) < 10_000 else {}
-    )
-    return Contest(
-        {"fit": ours},
-        peers,
-        lambda answer: mean_loss(answer[0], A, y),
-        lambda: optimistix(1e-13),
-        lambda: X @ X[0],
-    )
+def classes(count: int, spread: float, case: Input, seed: int) -> tuple:
+    (X, _, rng), count = case.predictor(seed), min(count, case.rows // 10)
+    z = X @ rng.standard_normal((case.columns, count))
+    y = np.argmax(spread * z / z.std() + rng.gumbel(size=z.shape), axis=1)
+    y[:count] = np.arange(count)  # so that none is empty
+    return X, y
 
 
 SMALL, LARGE = Input("correlated", 1100, 12), Input("correlated", 300_000, 60)
 ROWS = [
+    *(Row("large logistic", case, generated, logistic, "large") for case in inputs.HEADLINE),
+    *(Row("awkward logistic", case, generated, logistic, "awkward") for case in inputs.AWKWARD),
+    Row("medium logistic", Input("correlated", 30_000, 40), generated, logistic),
+    Row("small logistic", inputs.BREAST_CANCER, generated, logistic),
+    Row("l1 logistic", Input("correlated", 100_000, 100), generated, l1_logistic),
+    Row("sparse logistic", Input("25 words a row", 200_000, 50_000), words, logistic),
+    Row("sparse logistic", Input("4 categories", 200_000, 2562), many_levels, logistic),
+    Row("sparse logistic", inputs.DOCSTRINGS, generated, logistic),
     *(
-        Row("logistic", str(case), 2, functools.partial(dense_logistic, case))
-        for case in inputs.HEADLINE
-    ),
-    Row("small logistic", "breast cancer 569×30", 2, breast_cancer),
-    *(
-        Row(family, str(case), 3, functools.partial(log_link, family, case))
+        Row(family, case, partial(positive, family), partial(log_link, family))
         for family in ("poisson", "gamma")
         for case in (SMALL, LARGE)
     ),
     *(
-        Row("multinomial, 5 classes", str(case), 3, functools.partial(multinomial, case))
+        Row("multinomial, 5 classes", case, partial(classes, 5, 2), multinomial)
         for case in (SMALL, Input("correlated", 150_000, 40))
     ),
-    *(
-        Row("Student-t with standard errors", str(case), 5, functools.partial(student_t, case))
-        for case in (SMALL, LARGE)
+    Row("multinomial", inputs.DIGITS, generated, multinomial),
+    Row(
+        "multinomial, 1,000 classes",
+        Input("independent", 20_000, 2),
+        partial(classes, 1000, 1),
+        partial(multinomial, solvers=SOLVERS[:0:-1]),
+        "classes",
     ),
-    Row("sparse logistic", "200,000×50,000, 5 million nonzeros", 2, sparse_logistic),
-    Row("sparse logistic", "200,000 rows, 2,562 levels", 2, many_levels),
-]
-AWKWARD = [
-    Row("awkward logistic", str(case), 2, functools.partial(dense_logistic, case))
-    for case in inputs.AWKWARD
 ]

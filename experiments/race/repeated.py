@@ -1,182 +1,134 @@
 """Many fits at once, and the work that follows a fit."""
 
-import functools
-import importlib
+from functools import partial
 
 import numpy as np
 
-import jaxreg
-from experiments.inputs import Input
-from experiments.race.timing import MAX_ITERATIONS, Contest, Row
+from experiments.inputs import BREAST_CANCER, Input
+from experiments.race.likelihoods import SOLVERS, TIGHT, generated, logistic_losses, params_of
+from experiments.race.timing import MAX_ITERATIONS, Contest, Entrant, Row
+
+#: For answers that minimise nothing. An error of this size makes a gap of its square.
+AGREEMENT = 1e-4
 
 
-def logistic_cv(case: Input, seed: int) -> Contest:
+def logistic_cv(X, y) -> Contest:
     """Every one of the 100 fits must close the gap."""
-    from sklearn.model_selection import StratifiedKFold
+    Cs, fold_of = np.geomspace(1e-4, 1e4, 20), np.arange(len(y)) % 5
+    folds = [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(5)]
 
-    (X, y), Cs = case.generate(seed), np.geomspace(1e-4, 1e4, 20)
-    folds = list(StratifiedKFold(5).split(X, y))
+    def paths(estimator, **options):
+        model = estimator(Cs=Cs, cv=folds, scoring="accuracy", **options)
+        return np.reshape(model.fit(X, y).coefs_paths_, (5, 20, -1))
 
-    def estimator(module: str, **options):
-        def run(tol):
-            model = importlib.import_module(module).LogisticRegressionCV(
-                Cs=Cs, cv=folds, scoring="accuracy", tol=tol, max_iter=MAX_ITERATIONS, **options
-            )
-            return np.reshape(model.fit(X, y).coefs_paths_, (5, 20, -1))
+    def scikit_learn(solver, estimator, tol):
+        return paths(estimator, solver=solver, tol=tol, max_iter=MAX_ITERATIONS)
 
-        return run
+    def on_fold(fold, params):
+        coef, (rows, _) = params[:, :-1], fold
+        losses = logistic_losses(coef @ X[rows].T + params[:, -1:], y[rows])
+        return losses.sum(axis=1) + np.sum(coef**2, axis=1) / Cs / 2
 
-    def objective(paths):
-        values = []
-        for (rows, _), params in zip(folds, paths, strict=True):
-            z = X[rows] @ params[:, :-1].T + params[:, -1]
-            values.append(
-                np.logaddexp(0, z).sum(axis=0)
-                - y[rows] @ z
-                + np.sum(params[:, :-1] ** 2, axis=1) / Cs / 2
-            )
-        return np.array(values)
-
-    peers = {
-        f"scikit-learn {s}": estimator("sklearn.linear_model", solver=s)
-        for s in ("newton-cholesky", "lbfgs")
-    }
+    name = "sklearn.linear_model:LogisticRegressionCV"
+    peers = {f"scikit-learn {s}": Entrant(name, partial(scikit_learn, s)) for s in SOLVERS[:2]}
     return Contest(
-        {"estimator": estimator("jaxreg.estimators")},
+        {"estimator": Entrant("jaxreg.estimators:LogisticRegressionCV", lambda m, _: paths(m))},
         peers,
-        objective,
-        lambda: peers["scikit-learn newton-cholesky"](1e-12),
-        lambda: X @ X[0],
+        lambda answer: np.array([*map(on_fold, folds, answer)]),
+        partial(peers["scikit-learn newton-cholesky"], TIGHT),
     )
 
 
-def bootstrap(seed: int, draws: int = 1000) -> Contest:
-    """Both draw the same rows. The answer is the covariance, to agree within 1e-4."""
-    from sklearn.datasets import load_breast_cancer
-    from sklearn.linear_model import LogisticRegression
+def bootstrap(X, y, draws: int = 1000) -> Contest:
+    """Both draw the same rows. The answer is the covariance, whose standard errors must agree."""
 
-    X, y = load_breast_cancer(return_X_y=True)
-    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    def ours(fit, losses, _):
+        return fit(losses.logistic, X, y, l2=1).covariance("bootstrap", draws=draws, seed=0)
 
-    def loop(solver: str):
-        def run(tol):
-            counts = np.random.default_rng(seed).multinomial(
-                len(y), np.full(len(y), 1 / len(y)), draws
-            )
-            model = LogisticRegression(solver=solver, tol=tol, max_iter=MAX_ITERATIONS)
-            fits = (model.fit(X[c > 0], y[c > 0], c[c > 0]) for c in counts)
-            return np.cov([np.append(fit.coef_, fit.intercept_) for fit in fits], rowvar=False)
-
-        return run
-
-    def ours(tol):
-        return jaxreg.fit(jaxreg.losses.logistic, X, y, l2=1, tol=tol).covariance(
-            "bootstrap", draws=draws, seed=seed
+    def loop(estimator, tol):
+        counts = np.random.default_rng(0).multinomial(len(y), np.full(len(y), 1 / len(y)), draws)
+        model = estimator(solver="newton-cholesky", tol=tol, max_iter=MAX_ITERATIONS)
+        return np.cov(
+            [params_of(model.fit(X[c > 0], y[c > 0], c[c > 0])) for c in counts], rowvar=0
         )
 
-    peers = {"scikit-learn newton-cholesky": loop("newton-cholesky")}
-    return agreeing(
-        {"covariance": ours},
-        peers,
-        functools.cache(lambda: peers["scikit-learn newton-cholesky"](1e-10)),
-    )
-
-
-def agreeing(ours: dict, peers: dict, exact) -> Contest:
-    """A contest for answers that minimise nothing: the gap is the squared relative error."""
+    peer = Entrant("sklearn.linear_model:LogisticRegression", loop)
     return Contest(
-        ours,
-        peers,
-        lambda answer: 1 + (np.abs(answer - exact()).max() / np.abs(exact()).max()) ** 2,
-        exact,
+        {"covariance": Entrant("jaxreg:fit jaxreg:losses", ours)},
+        {"scikit-learn newton-cholesky": peer},
+        lambda covariance: np.sqrt(np.diag(covariance)),
+        partial(peer, TIGHT),
+        target_gap=AGREEMENT,
     )
 
 
-def curve_fits(seed: int, curves: int = 1000) -> Contest:
-    from scipy.optimize import leastsq
+def decay(p, x, library=np):
+    return p[0] * library.exp(-p[1] * x) + p[2]
 
-    generator, x, start = (
-        np.random.default_rng(seed),
-        np.linspace(0, 4, 30),
-        np.array([1.0, 1.0, 0.0]),
-    )
-    truth = generator.uniform([1, 0.5, -1], [4, 2, 1], (curves, 3))
 
-    def decay(p, x, library=np):
-        return p[0] * library.exp(-p[1] * x) + p[2]
+def curves(case: Input, seed: int) -> tuple:
+    rng, x = np.random.default_rng(seed), np.linspace(0, 4, case.columns)
+    truth = rng.uniform([1, 0.5, -1], [4, 2, 1], (case.rows, 3))
+    return decay(truth.T[..., None], x) + 0.05 * rng.standard_normal(case[1:]), x
 
-    Y = decay(truth.T[..., None], x) + 0.05 * generator.standard_normal((curves, len(x)))
 
-    def loop(tol):
-        return np.array(
-            [leastsq(lambda p, y: decay(p, x) - y, start, (y,), ftol=tol, xtol=tol)[0] for y in Y]
-        )
+def curve_fits(Y, x) -> Contest:
+    start = np.array([1.0, 1.0, 0.0])
 
-    def ours(tol):
-        import jax.numpy as jnp
+    def ours(fit_each, losses, jnp, _):
+        return fit_each(losses.squared, x, Y, model=partial(decay, library=jnp), init=start).params
 
-        model = functools.partial(decay, library=jnp)
-        return jaxreg.fit_each(jaxreg.losses.squared, x, Y, model=model, init=start, tol=tol).params
+    def loop(leastsq, tol):
+        fits = (leastsq(lambda p, y: decay(p, x) - y, start, (y,), ftol=tol, xtol=tol) for y in Y)
+        return np.array([params for params, _ in fits])
 
+    peer = Entrant("scipy.optimize:leastsq", loop)
     return Contest(
-        {"fit_each": ours},
-        {"SciPy": loop},
+        {"fit_each": Entrant("jaxreg:fit_each jaxreg:losses jax.numpy", ours)},
+        {"SciPy": peer},
         lambda p: np.sum((decay(p.T[..., None], x) - Y) ** 2, axis=1),
-        lambda: loop(1e-14),
+        partial(peer, 1e-14),
     )
 
 
-def predicting(rows: int, seed: int) -> Contest:
-    from sklearn.linear_model import LogisticRegression
+def new_rows(case: Input, seed: int) -> tuple:
+    """The rows to predict, and then the training data."""
+    X, y = case._replace(rows=case.rows + 1000).generate(seed)
+    return X[1000:], X[:1000], y[:1000]
 
-    X, y = Input("independent", max(rows, 1000), 30).generate(seed)
-    fit = jaxreg.fit(jaxreg.losses.logistic, X[:1000], y[:1000], l2=1)
-    estimator = jaxreg.estimators.LogisticRegression().fit(X[:1000], y[:1000])
-    peer, X = (
-        LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X[:1000], y[:1000]),
-        X[:rows],
+
+def predicting(new, X, y) -> Contest:
+    """The model is fitted beforehand, which counts among the imports."""
+
+    def estimator(module: str, **options) -> Entrant:
+        return Entrant(
+            f"{module}:LogisticRegression",
+            lambda model, _: model.predict_proba(new)[:, 1],
+            lambda estimator: estimator(**options).fit(X, y),
+            iterative=False,
+        )
+
+    ours = Entrant(
+        "jaxreg:fit jaxreg:losses",
+        lambda model, _: model.predict(new),
+        lambda fit, losses: fit(losses.logistic, X, y, l2=1),
     )
-    ours = {
-        "fit": lambda _: fit.predict(X),
-        "estimator": lambda _: estimator.predict_proba(X)[:, 1],
-    }
-    peers = {"scikit-learn": lambda _: peer.predict_proba(X)[:, 1]}
-    return agreeing(ours, peers, functools.cache(lambda: peers["scikit-learn"](None)))
-
-
-def hessian(case: Input, seed: int) -> Contest:
-    """Both have their data in place."""
-    import jax
-
-    from experiments.race.likelihoods import users_logistic
-
-    X, y = case.generate(seed)
-    problem, params = jaxreg.Problem(users_logistic, X, y), np.full(X.shape[1] + 1, 0.01)
-    autodiff = jax.jit(jax.hessian(lambda p, X, y: users_logistic(X @ p[:-1] + p[-1], y).sum()))
-    with jax.enable_x64(True):
-        data = jax.device_put((X, y))
-
-    def peer(_):
-        with jax.enable_x64(True):
-            return np.asarray(autodiff(params, *data))
-
-    contest = agreeing(
-        {"Problem": lambda _: problem.hessian(params)},
-        {"jax.hessian": peer},
-        functools.cache(lambda: peer(None)),
+    peer = estimator("sklearn.linear_model", solver="newton-cholesky", tol=TIGHT)
+    return Contest(
+        {"fit": ours, "estimator": estimator("jaxreg.estimators")},
+        {"scikit-learn": peer},
+        lambda chances: chances[::1000],
+        partial(peer, None),
+        target_gap=AGREEMENT,
     )
-    return contest._replace(one_pass=lambda: X @ X[0])
 
 
-LARGE = Input("correlated", 512_000, 100)
 ROWS = [
     *(
-        Row("logistic, 20 values × 5 folds", str(case), 5, functools.partial(logistic_cv, case))
-        for case in (Input("correlated", 700, 20), Input("correlated", 60_000, 50))
+        Row("logistic, 20 values × 5 folds", Input("correlated", *shape), generated, logistic_cv)
+        for shape in ((700, 20), (60_000, 50))
     ),
-    Row("1,000 bootstrap refits", "breast cancer 569×30", 10, bootstrap),
-    Row("1,000 curve fits", "30 points, 3 parameters", 10, curve_fits),
-    Row("predicting", "one row of 30", 1, functools.partial(predicting, 1)),
-    Row("predicting", "1,000,000×30", 1, functools.partial(predicting, 1_000_000)),
-    Row("Hessian", str(LARGE), 5, functools.partial(hessian, LARGE)),
+    Row("1,000 bootstrap refits", BREAST_CANCER, generated, bootstrap),
+    Row("curve fits of 3 parameters", Input("curves by points", 1000, 30), curves, curve_fits),
+    *(Row("predicting", Input("independent", n, 30), new_rows, predicting) for n in (1, 10**6)),
 ]
