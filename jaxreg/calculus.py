@@ -9,8 +9,8 @@ import jax.numpy as jnp
 
 from jaxreg.runtime.checks import require_count, scalar_result
 from jaxreg.runtime.flat import Layout, flatten
-from jaxreg.runtime.pinning import Pinned
 from jaxreg.runtime.precision import full_precision, is_traced, to_host, working_dtype
+from jaxreg.runtime.tracing import trace
 
 
 def directional_derivative(f: Callable[[Any], Any], x: Any, direction: Any) -> float:
@@ -47,8 +47,9 @@ def taylor(f: Callable[[Any], Any], x: Any, order: int) -> Callable[[Any], float
 
 
 def _along(f: Callable[[Any], Any], layout: Layout, start: Any, heading: Any) -> Callable[..., Any]:
-    pinned = Pinned(f)
-    return lambda t: scalar_result("f", pinned, layout.unflatten(jnp.asarray(start) + t * heading))
+    start, heading = jnp.asarray(start.copy()), jnp.asarray(heading.copy())
+    traced = trace(lambda x: scalar_result("f", f, layout.unflatten(x)), start)
+    return lambda t: traced(start + t * heading)
 
 
 def _derivative(function: Callable[..., Any]) -> Callable[..., Any]:

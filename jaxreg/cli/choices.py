@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 import jaxreg
@@ -77,7 +76,7 @@ def safe_step(f: Any, x0: Any = None, args: tuple[Any, ...] = ()) -> float:
     else:
         with full_precision():
             task = Task.of(f, x0, args, None)
-            hessian = np.asarray(jax.jit(task.smooth.hessian)(task.start))
+            hessian = task.smooth.hessian(task.start)
     largest = np.abs(np.linalg.eigvalsh(hessian)).max() if np.isfinite(hessian).all() else 0
     if not largest:
         raise ValueError(

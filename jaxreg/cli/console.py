@@ -1,6 +1,5 @@
 """What the user is told: plain text, in the command's own terms, with no traceback."""
 
-import re
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
@@ -8,27 +7,38 @@ from contextlib import contextmanager
 
 import typer
 
-#: The library's messages name Python's arguments, where the command has options.
-_REWORDINGS = {
-    r"\b(l[12])=(\d)": r"--\1 \2",
-    r"^(l[12]) must": r"--\1 must",
-    r"\bmax_steps\b": "--max-steps",
-    r"\bweight_kind=['\"]?(\w+)['\"]?": r"--weight-kind \1",
-    r"\bkind=['\"](\w+)['\"]": r"--errors \1",
-    r"\bpass offset=": "pass --offset",
-    r"to_frame\(\)": "--json",
-    r"load\(path, loss=(\w+)\)": r"--loss file.py:\1",
-    r"leave out loss=": "leave out --loss",
-    r"ProximalNewton\(\), FISTA\(\)": "--optimizer proximal-newton, --optimizer fista",
-    r"optimizer=None": "--optimizer default",
-    r", and hvp in place of hessian": "",
-    r"; choose another x0": "",
-    r"\blosses\.(\w+)": r"--loss \1",
-    r"give it a categorical type": "pass it to --category",
-    r"(^|(?<=loss, ))y (?=must|has)": "the target ",
-    r"\bX (?=has rank|would)": "The model's matrix ",
-}
-_ROW = re.compile(r"\brow (\d+)(?:(, column .+?)? \(counting from 0\))?")
+from jaxreg.wording import Wording, worded_by
+
+
+class CommandWording(Wording):
+    """The command's options and the file's lines, in place of Python's arguments and rows."""
+
+    target, matrix = "the target", "The model's matrix"
+    whole_table = "--json"
+    make_category = "pass it to --category"
+
+    def __init__(self, place: Callable[[int], str]) -> None:
+        self._place = place
+
+    def option(self, name: str, value: object = None) -> str:
+        flag = "--errors" if name == "kind" else f"--{name.replace('_', '-')}"
+        return flag if value is None else f"{flag} {value}"
+
+    def keyword(self, name: str) -> str:
+        return self.option(name)
+
+    def loss(self, name: str) -> str:
+        return self.option("loss", name)
+
+    def optimizer(self, name: str | None) -> str:
+        names = {None: "default", "ProximalNewton": "proximal-newton"}
+        return self.option("optimizer", names.get(name) or str(name).lower())
+
+    def own_function(self, argument: str, name: str) -> str:
+        return self.option(argument, f"file.py:{name}")
+
+    def row(self, number: int, column: str = "", explained: bool = False) -> str:
+        return self._place(int(number)) + column
 
 
 def say(text: object, err: bool = False) -> None:
@@ -41,28 +51,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def reworded(text: object) -> str:
-    result = str(text)
-    for pattern, wording in _REWORDINGS.items():
-        result = re.sub(pattern, wording, result)
-    return result
-
-
 @contextmanager
 def in_command_terms(place: Callable[[int], str]) -> Iterator[None]:
-    """Reword the library's errors and warnings. `place` says where a row is in the file."""
-    with warnings.catch_warnings(record=True) as caught:
+    """Has the library word its messages for the command. `place` finds a row in the file."""
+    with warnings.catch_warnings(record=True) as caught, worded_by(CommandWording(place)):
         warnings.filterwarnings("always", module="jaxreg")
         try:
             yield
-        except (TypeError, ValueError) as error:
-            message = _ROW.sub(
-                lambda match: place(int(match[1])) + (match[2] or ""), reworded(error)
-            )
-            raise ValueError(message) from None
         finally:
             for warning in caught:
-                say(f"Warning: {reworded(warning.message)}", err=True)
+                say(f"Warning: {warning.message}", err=True)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxreg.cli import choices, holdout, reports
 from jaxreg.cli.arguments import split_numbers
-from jaxreg.cli.console import in_command_terms, reworded, say
+from jaxreg.cli.console import in_command_terms, say
 from jaxreg.cli.datasets import Dataset
 from jaxreg.cli.model_commands import ModelOptions
 from jaxreg.cli.outputs import PLOT_FILES
@@ -37,7 +37,7 @@ def run(
     training, scores = dataset.where(~held), None
     with in_command_terms(training.table.place):
         fit, validation = _fit(_inputs(training, target, target.y[~held], options), options)
-    fit = dataclasses.replace(fit, dropped=dataset.dropped, message=reworded(fit.message))
+    fit = dataclasses.replace(fit, dropped=dataset.dropped)
     if held.any():
         scores = _scores(fit, dataset.where(held), target.y[held], target.classes)
     with in_command_terms(training.table.place):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.cli.console import counted, reworded
+from jaxreg.cli.console import counted
 from jaxreg.cli.datasets import Dataset
 from jaxreg.regression.fit import Fit
 from jaxreg.regression.summary import Summary
@@ -27,7 +27,7 @@ class Report(NamedTuple):
     scores: dict[str, float] | None
 
     def text(self) -> str:
-        fit, parts = self.fit, [reworded(self.summary)]
+        fit, parts = self.fit, [str(self.summary)]
         if self.validation:
             loss, tried = np.nanmin(self.validation.loss), len(self.validation.loss)
             parts.append(
@@ -83,7 +83,7 @@ class Report(NamedTuple):
             "clusters": inference.clusters,
             "weight_kind": inference.weight_kind,
             "offset": list(self.fit.encoding.offset_inputs) if self.fit.encoding else [],
-            "notes": list(map(reworded, summary.notes)),
+            "notes": summary.notes,
         }
 
 

@@ -46,13 +46,11 @@ class Contest:
         with full_precision():
             if isinstance(entrant, SciPy):
                 return entrant.run(self.task, dataclasses.replace(self.request, **changes))
-            return solve(
-                self.task, dataclasses.replace(self.request, optimizer=entrant, **changes)
-            )[0]
+            return solve(self.task, dataclasses.replace(self.request, optimizer=entrant, **changes))
 
     def only_scores(self, optimizer: Optimizer) -> bool:
         """Whether each of its steps ends in a full evaluation that is not its own cost."""
-        task, found = self.task, []
+        found = []
 
         def trace(objective: Objective, optimizer: Optimizer, start: jax.Array) -> None:
             point = objective.at(start)
@@ -60,8 +58,8 @@ class Contest:
             found.append(TracedStep(objective, optimizer.step, point, state).only_scores())
 
         with full_precision():
-            ready = optimizer.ready_to_compile(task.start.dtype).for_layout(task.layout)
-            jax.eval_shape(trace, task.objective, ready, task.start.copy())
+            task = self.task.to_compile()
+            jax.eval_shape(trace, task.objective, task.keyed(optimizer), task.start.copy())
         return found[0]
 
     def reference(self, runs: list[Result]) -> Result:
@@ -69,11 +67,11 @@ class Contest:
         best = min(runs, key=lambda run: run.value if np.isfinite(run.value) else np.inf)
         size, smooth = len(self.task.start), self.task.nonsmooth is None
         # With the history on, an entrant's compiled Newton serves here too.
-        newton = Newton() if size <= DENSE_SIZE and smooth else None
+        newton = Newton() if size <= DENSE_SIZE and smooth and not self.task.is_linear else None
         for request in Request(newton, _REFERENCE_TOL, history=True), Request():
             task = self.task._replace(start=self.flat(best.params), start_is_given=True)
             with full_precision():
-                best = solve(task, request)[0]
+                best = solve(task, request)
             if best.converged:
                 break
         return dataclasses.replace(best, history=None)
@@ -86,7 +84,9 @@ class Contest:
     def values(self, points: np.ndarray) -> np.ndarray:
         """The objective at each row of `points`."""
         with full_precision():
-            return np.asarray(_values(self.task.objective, points.astype(self.task.start.dtype)))
+            return np.asarray(
+                _values(self.task.to_compile().objective, points.astype(self.task.start.dtype))
+            )
 
 
 @compiled

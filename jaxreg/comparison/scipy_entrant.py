@@ -62,7 +62,7 @@ class SciPy:
         self._require_known_options()
 
     def run(self, task: Task, request: Request) -> Result:
-        watched = _Watched(task.smooth, task.start, request.max_steps)
+        watched = _Watched(task.to_compile().smooth, task.start, request.max_steps)
         end, ending, message = self._minimize(task, request, watched)
         seconds, history = watched.elapsed(), watched.history()
         if not np.isfinite(history.value[-1]):
@@ -71,7 +71,7 @@ class SciPy:
         judge = GradientDescent(1.0) if task.nonsmooth is None else FISTA()
         at_end = task._replace(start=end.astype(task.start.dtype), start_is_given=True)
         began = time.perf_counter()
-        verdict = solve(at_end, Request(judge, request.tol, max_steps=0))[0]
+        verdict = solve(at_end, Request(judge, request.tol, max_steps=0))
         failed = verdict.status == Status.MAX_STEPS or ending == Status.DIVERGED
         result = dataclasses.replace(
             verdict,

@@ -17,7 +17,6 @@ from jaxreg.losses.facts import Loss, as_loss
 from jaxreg.objectives.problem import Problem
 from jaxreg.regression.paths import Penalties
 from jaxreg.runtime.checks import real_array, require_number
-from jaxreg.runtime.pinning import Pinned
 
 
 class _LinearClassifier(ClassifierMixin, LinearModel):
@@ -116,7 +115,7 @@ class Classifier(_LinearClassifier):
         extra = extra(np.arange(len(self.classes_))) if callable(extra) else extra
         arguments = np.zeros(len(self.classes_)), 0, *(() if extra is None else (extra,))
         try:
-            return not jax.eval_shape(Pinned(loss.function), *arguments).shape
+            return not jax.eval_shape(lambda *given: loss.function(*given), *arguments).shape
         except TypeError:  # fitting it with a scalar z will succeed, or explain
             return False
 

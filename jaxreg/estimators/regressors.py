@@ -14,7 +14,7 @@ from jaxreg.objectives.problem import Problem
 from jaxreg.regression.leave_one_out import left_out_predictions
 from jaxreg.regression.paths import Penalties
 from jaxreg.runtime.checks import require_number
-from jaxreg.runtime.precision import call_on_host
+from jaxreg.runtime.kernels import in_blocks
 
 
 class _LinearRegressor(RegressorMixin, LinearModel):
@@ -61,7 +61,7 @@ class Regressor(_LinearRegressor):
 
     def predict(self, X: Any) -> np.ndarray:
         z, mean = self._linear_predictor(X), getattr(self.loss, "mean", None)
-        return z if mean is None else call_on_host(mean, z)
+        return z if mean is None else in_blocks(mean, z)
 
     def _problems(self, X: Any, targets: np.ndarray, weights: Any) -> list[Problem]:
         loss = as_loss(self.loss or losses.squared)

@@ -11,6 +11,8 @@ import narwhals as nw
 import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow
 
+from jaxreg.wording import words
+
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 _BOOLEANS = (bool, np.bool_)
 _NUMBERS = (numbers.Real, Decimal, *_BOOLEANS)
@@ -38,6 +40,8 @@ class Column(NamedTuple):
             return cls(_from_array(source))
         if series.implementation.is_pandas() and source.dtype == "category":
             return _from_pandas_categorical(source)
+        if series.dtype in (nw.Int128, nw.UInt128):  # which NumPy lacks
+            return cls(_objects(series))
         if series.dtype in (nw.Categorical, nw.Enum):
             order = _declared_order(series)
             return cls(_objects(series), order, is_ordered=bool(order))
@@ -145,6 +149,6 @@ def _require_text(name: str, values: np.ndarray, rows: np.ndarray) -> None:
     cell = np.argmax(neither if neither.any() else min(texts, reals, key=np.count_nonzero))
     row = rows[np.unravel_index(cell, values.shape)[0]]
     raise ValueError(
-        f"{name} must hold only numbers or only text, but row {row} (counting from 0) has "
+        f"{name} must hold only numbers or only text, but {words().row(row, explained=True)} has "
         f"{values.flat[cell]!r}."
     )

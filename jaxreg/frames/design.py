@@ -11,6 +11,7 @@ from jaxreg.frames.blocks import MAX_COLUMNS, Block, side_by_side
 from jaxreg.frames.columns import Kind
 from jaxreg.frames.factors import Factor, Source
 from jaxreg.frames.rows import Sample, require_finite
+from jaxreg.wording import words
 
 
 class Part(NamedTuple):
@@ -87,7 +88,9 @@ class Design(NamedTuple):
             blocks.append(product)
             names += product.names
             if len(names) > MAX_COLUMNS:
-                raise ValueError(f"X would have more than the limit of {MAX_COLUMNS:,} columns.")
+                raise ValueError(
+                    f"{words().matrix} would have more than the limit of {MAX_COLUMNS:,} columns."
+                )
         return side_by_side(blocks, len(sample.rows)), tuple(names)
 
     def _require_same_kinds(self, sample: Sample) -> None:

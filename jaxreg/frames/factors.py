@@ -11,6 +11,7 @@ from jaxreg.frames.evaluation import evaluate
 from jaxreg.frames.rows import Sample, require_finite
 from jaxreg.frames.syntax import Category, Expression
 from jaxreg.frames.transforms import State
+from jaxreg.wording import words
 
 MAX_LEVELS = 10_000
 #: Other contrasts are dense, and polynomial ones lose their orthogonality at high degrees.
@@ -94,8 +95,9 @@ class Factor(NamedTuple):
             if value not in known:
                 listed = ", ".join(map(repr, list(known)[:10])) + ", ..." * (len(known) > 10)
                 raise ValueError(
-                    f"{self.source} has the unseen category {value!r} at row "
-                    f"{rows[np.argmax(codes == code)]} (counting from 0); the model knows {listed}."
+                    f"{self.source} has the unseen category {value!r} at "
+                    f"{words().row(rows[np.argmax(codes == code)], explained=True)}; "
+                    f"the model knows {listed}."
                 )
         return np.array([known[value] for value in found.tolist()], dtype=np.intp)[codes]
 
@@ -130,7 +132,7 @@ def _levels(source: Source, column: Column) -> tuple[Hashable, ...]:
     if not is_declared and rows >= IDENTIFIER_ROWS and len(levels) > IDENTIFIER_SHARE * rows:
         raise ValueError(
             f"{source} looks like an identifier, with {len(levels):,} distinct values in {rows:,} "
-            "rows; leave it out, or give it a categorical type if it is a category."
+            f"rows; leave it out, or {words().make_category} if it is a category."
         )
     if category is None or category.reference is None:
         return levels

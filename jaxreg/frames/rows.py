@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.frames.columns import Column
+from jaxreg.wording import words
 
 
 class Sample(NamedTuple):
@@ -36,7 +37,7 @@ def complete_rows(
         missing = _in_any_column(column.missing())
         if advice and missing.any():
             raise ValueError(
-                f"{name} has a missing value at row {missing.argmax()}{place} (counting from 0); "
+                f"{name} has a missing value at {words().row(int(missing.argmax()), place, True)}; "
                 f"{advice}."
             )
         complete &= ~missing
@@ -53,7 +54,8 @@ def require_finite(name: str, values: np.ndarray, rows: np.ndarray) -> None:
         row = invalid.argmax()
         found = "NaN" if np.isnan(values[row]).any() else "infinity"
         raise ValueError(
-            f"{name} has {found} at row {rows[row]} (counting from 0); every value must be finite."
+            f"{name} has {found} at {words().row(rows[row], explained=True)}; "
+            "every value must be finite."
         )
 
 

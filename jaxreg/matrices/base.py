@@ -2,12 +2,15 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-import jax
-import jax.numpy as jnp
+import numpy as np
 
+from jaxreg.runtime.arrays import library, stacked_map
 from jaxreg.runtime.struct import Struct
+
+#: Preconditioning for a column exactly costs one product with X.
+MOST_HEAVY_COLUMNS = 64
 
 # XLA has no symmetric product, so a wide Gram matrix is formed from its upper panels alone.
 _LEAST_PANEL_COLUMNS, _MOST_PANELS = 32, 6
@@ -19,61 +22,79 @@ class Block(Struct):
     Vectors may come stacked: k of them are (k, columns), with (rows, k) values for the rows.
     """
 
-    features: Any
+    stored: Any
     intercept: bool
 
-    def times(self, vector: jax.Array) -> jax.Array:
+    @property
+    def features(self) -> Any:
+        """The centred rows, without the intercept."""
+        return self.stored
+
+    def times(self, vector: Any) -> Any:
         """X·v"""
         if self.intercept:
             return self.features_times(vector[..., :-1].T) + vector[..., -1]
         return self.features_times(vector.T)
 
-    def transposed_times(self, per_row: jax.Array) -> jax.Array:
+    def transposed_times(self, per_row: Any) -> Any:
         """Xᵀ·r"""
         product = self.times_features(per_row)
         if self.intercept:
-            return jnp.concatenate([product, per_row.sum(axis=0)[..., None]], axis=-1)
+            return library().concatenate([product, per_row.sum(axis=0)[..., None]], axis=-1)
         return product
 
-    def features_times(self, columns: jax.Array) -> jax.Array:
-        return self.features @ columns
+    def features_times(self, columns: Any) -> Any:
+        return self.stored @ columns
 
-    def times_features(self, per_row: jax.Array) -> jax.Array:
-        return per_row.T @ self.features  # `features.T @ per_row` would copy the block
+    def times_features(self, per_row: Any) -> Any:
+        return per_row.T @ self.stored  # in XLA, `stored.T @ per_row` would copy the block
 
-    def gram(self, per_row: jax.Array) -> jax.Array:
-        """XᵀRX, for the diagonal R that holds `per_row`. Only its upper triangle is reliable."""
-        rows = self.dense()
+    def gram(self, per_row: Any) -> Any:
+        """XᵀRX, for the diagonal R that holds `per_row`, and in its type."""
+        xp, rows = library(), self.dense().astype(per_row.dtype)
         weighted = rows * per_row[:, None]
         count = min(max(rows.shape[1] // _LEAST_PANEL_COLUMNS, 1), _MOST_PANELS)
         width = -(-rows.shape[1] // count)
         panels = [
-            jnp.pad(weighted[:, at : at + width].T @ rows[:, at:], ((0, 0), (at, 0)))
+            xp.pad(weighted[:, at : at + width].T @ rows[:, at:], ((0, 0), (at, 0)))
             for at in range(0, rows.shape[1], width)
         ]
-        return jnp.concatenate(panels)
+        upper = xp.concatenate(panels)
+        return xp.where(xp.tri(len(upper), dtype=bool), upper.T, upper)
 
-    def grams(self, per_row: jax.Array) -> jax.Array:
+    def grams(self, per_row: Any) -> Any:
         """`gram` for each row of `per_row`."""
-        return jax.lax.map(self.gram, per_row)
+        return stacked_map(self.gram, per_row)
 
-    def dense(self) -> jax.Array:
-        if self.intercept:
-            return jnp.pad(self.features, ((0, 0), (0, 1)), constant_values=1)
-        return self.features
+    def dense(self) -> Any:
+        xp, features = library(), self.features
+        ones = xp.ones((len(features), int(self.intercept)), features.dtype)
+        return xp.concatenate([features, ones], axis=1)
 
-    def mapped(self, function: Callable[[jax.Array], jax.Array]) -> Self:
+    def mapped(self, function: Callable[[Any], Any]) -> "Block":
         """The block with `function`, which must keep zeros, applied to each entry."""
-        return self.replace(features=function(self.features))
+        return self.replace(stored=function(self.stored))
 
-    def column_maxima(self, chosen: jax.Array) -> jax.Array:
+    def squared(self) -> "Block":
+        return self.mapped(library().square)
+
+    def column_maxima(self, chosen: Any) -> Any:
         """Each feature's largest value in the `chosen` rows."""
-        return jnp.max(jnp.where(chosen[:, None], self.features, -jnp.inf), axis=0)
+        return library().where(chosen[:, None], self.features, -np.inf).max(axis=0)
 
+    def remembering(self) -> Self:
+        """For a block that every pass visits: `recall` may keep its last result."""
+        vars(self)["_last"] = None, None
+        return self
 
-def from_upper(matrix: jax.Array) -> jax.Array:
-    """The symmetric matrix with this upper triangle."""
-    return jnp.where(jnp.tri(len(matrix), dtype=bool), matrix.T, matrix)
+    def recall(self, compute: Callable[[], Any], *inputs: Any) -> Any:
+        """`compute()`, unless it was last called for these very `inputs`."""
+        if "_last" not in vars(self):
+            return compute()
+        known, result = vars(self)["_last"]
+        if known is None or any(map(operator.is_not, known, inputs)):
+            vars(self)["_last"] = inputs, (result := compute())
+        return result
 
 
 class DesignMatrix(Struct):
@@ -85,6 +106,9 @@ class DesignMatrix(Struct):
 
     centre: Any
     intercept: bool
+
+    #: Whether NumPy runs its passes. Otherwise each must be compiled.
+    on_host: ClassVar[bool] = False
 
     @property
     def rows(self) -> int:
@@ -114,13 +138,22 @@ class DesignMatrix(Struct):
         """
         raise NotImplementedError
 
-    def take(self, indices: jax.Array) -> jax.Array:
+    def take(self, indices: Any) -> Any:
         """The rows at `indices`, not centred."""
         raise NotImplementedError
 
     def in_dense_blocks(self) -> "DesignMatrix":
         """The same matrix, with blocks that offer `dense`."""
         return self
+
+    def uncentred(self) -> Self:
+        """X exactly as the user has it: subtracting a centre rounds."""
+        return self.replace(centre=0 * self.centre)
+
+    def heavy_columns(self) -> np.ndarray:
+        """A few columns that most rows have, and that so overlap with all the others."""
+        first = 0 if self.columns <= MOST_HEAVY_COLUMNS else len(self.centre)
+        return np.arange(first, self.columns)
 
     def total(
         self,

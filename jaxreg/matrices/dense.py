@@ -1,11 +1,10 @@
-"""Dense X, read in cache-sized blocks straight from the user's memory.
+"""Dense X inside a compiled program, read in cache-sized blocks straight from the user's memory.
 
 JAX shares NumPy's memory only from a 64-byte boundary, and a large array never starts on one. A
 copy costs as much as a dozen gradients. So JAX is given the array from its first boundary on, and
 only a few rows at each end are copied.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -17,11 +16,11 @@ from jax import lax
 
 from jaxreg.matrices.base import Block, DesignMatrix
 from jaxreg.matrices.blocked import BlockedMatrix, equal_blocks, rows_per_block
+from jaxreg.matrices.remote import Remote
 from jaxreg.runtime.devices import block_entries, on_cpu
+from jaxreg.runtime.padding import ALIGNMENT, aligned_empty, entries_to_boundary
 from jaxreg.runtime.precision import is_traced
-from jaxreg.runtime.remote import Remote
 
-_ALIGNMENT = 64
 _CENTRE_ROWS = 65
 
 
@@ -79,11 +78,11 @@ def dense_matrix(X: Any, centre: Any, intercept: bool, row_work: int = 1) -> Des
 
     if not (X.flags.forc and X.flags.aligned) or jax.dtypes.canonicalize_dtype(X.dtype) != X.dtype:
         X = np.array(X, jax.dtypes.canonicalize_dtype(X.dtype), order="C")
-    margin = _ALIGNMENT // X.itemsize
+    margin = ALIGNMENT // X.itemsize
     blocks, block_rows = equal_blocks(rows - 2 * margin, block_rows)
     ends = np.concatenate([X[:margin], X[margin + blocks * block_rows :]])
     entries = X.ravel(order="K")
-    skipped = _entries_to_boundary(entries)
+    skipped = entries_to_boundary(entries)
     layout = centre, intercept, jax.device_put(ends), margin, block_rows, blocks
     before = jax.device_put(np.int32(skipped))
     if X.flags.c_contiguous:
@@ -119,13 +118,8 @@ def on_device(array: Any, dtype: np.dtype, length: int | None = None) -> Any:
     if isinstance(array, jax.Array):
         return array.astype(dtype)
     shape = array.shape if length is None else (length, *array.shape[1:])
-    buffer = np.empty(math.prod(shape) + _ALIGNMENT, dtype)
-    aligned = buffer[_entries_to_boundary(buffer) :][: math.prod(shape)].reshape(shape)
+    aligned = aligned_empty(shape, dtype)
     aligned[: len(array)], aligned[len(array) :] = array, 0
     # On a CPU, a compiled call takes a small array sooner than `device_put` does.
     as_it_is = on_cpu() and array.size <= block_entries()
     return aligned if as_it_is else jax.device_put(aligned)
-
-
-def _entries_to_boundary(array: np.ndarray) -> int:
-    return -array.ctypes.data % _ALIGNMENT // array.itemsize

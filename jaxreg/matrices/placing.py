@@ -1,6 +1,7 @@
 """Which design matrix suits a dense X, given where it is and where the work runs."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 from jaxreg.matrices.base import DesignMatrix
 from jaxreg.matrices.blocked import rows_per_block
 from jaxreg.matrices.dense import dense_matrix
+from jaxreg.matrices.remote import Remote
 from jaxreg.matrices.resident import ResidentMatrix
 from jaxreg.matrices.sharded import Sharded, shard, where_it_is
 from jaxreg.matrices.streamed import Streamed, stream, streamed_matrix
@@ -27,6 +29,11 @@ def located(X: Any) -> Any:
     if is_large_map or isinstance(X, str | os.PathLike):
         return stream(X)
     return where_it_is(X) if isinstance(X, jax.Array) and not is_traced(X) else X
+
+
+def over_rows(X: Any, function: Callable[[Any], Any]) -> np.ndarray:
+    """`function` of all of X's rows, in as many parts as its storage needs."""
+    return X.each_row(function) if isinstance(X, Remote) else function(X)
 
 
 def within_reach(X: Any) -> Any:

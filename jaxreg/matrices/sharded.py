@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.matrices.partition import Partition, gathered
+from jaxreg.matrices.remote import Remote
 from jaxreg.matrices.resident import rows_at
 from jaxreg.runtime.checks import real_array, require_unnamed
 from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.precision import full_precision, is_traced, under_transformation
-from jaxreg.runtime.remote import Remote
 
 # A smaller array on one device is worth copying: on the host it is padded, and compiles less.
 _LEAST_ENTRIES = 2**20
@@ -51,7 +51,7 @@ class Sharded(Remote):
 
     @full_precision()
     def each_row(self, function: Callable[[Any], Any]) -> np.ndarray:
-        return self.partition.fetch_own(jax.jit(function)(self.array))
+        return self.partition.fetch_own(jax.jit(lambda rows: function(rows))(self.array))
 
     @full_precision()
     def reduced(self, function: Callable[[jax.Array], Any]) -> Any:

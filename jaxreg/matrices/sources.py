@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from jaxreg.matrices.remote import PILOT_ROWS, evenly_spread
 from jaxreg.reading.damage import read_as
 from jaxreg.reading.signatures import Format, format_of
 from jaxreg.runtime.checks import real_array
-from jaxreg.runtime.remote import PILOT_ROWS, evenly_spread
 
 _PILOT_GROUPS = 32
 # Arrow spends as long on starting a batch as on decoding a few hundred rows.

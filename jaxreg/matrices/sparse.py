@@ -1,4 +1,4 @@
-"""Sparse X, never made dense as a whole.
+"""Sparse X inside a compiled program, never made dense as a whole.
 
 On a CPU the products are SciPy's, which are several times faster than XLA's. Elsewhere, and inside
 a caller's transformation, they are gathers and sums by segment.
@@ -11,18 +11,30 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 from jax import lax
 from jax.experimental.buffer_callback import buffer_callback
 
 from jaxreg.matrices.base import Block, DesignMatrix
 from jaxreg.matrices.blocked import rows_per_block
-from jaxreg.matrices.dense import on_device, typical_row
-from jaxreg.matrices.scipy_products import HostRows
+from jaxreg.matrices.dense import on_device
+from jaxreg.matrices.host_sparse import centred_csr, csr_rows, shares_of
 from jaxreg.runtime.padding import rounded_size
 from jaxreg.runtime.struct import Struct
+from jaxreg.runtime.threads import in_shares
 
-Product = Callable[[HostRows, np.ndarray], np.ndarray]
+Product = Callable[[Any, np.ndarray, slice], np.ndarray]
+
+
+def _times(X: Any, columns: np.ndarray, _: slice) -> np.ndarray:
+    return X @ columns
+
+
+def _transposed_times(X: Any, per_row: np.ndarray, rows: slice) -> np.ndarray:
+    return X.T @ per_row[rows]
+
+
+def _gram(X: Any, per_row: np.ndarray, rows: slice) -> np.ndarray:
+    return (X.T @ X.multiply(per_row[rows, None])).toarray()
 
 
 class Compressed(Struct):
@@ -41,15 +53,13 @@ class Compressed(Struct):
 
     def times(self, columns: jax.Array) -> jax.Array:
         if self.by_scipy:
-            return self.in_scipy(HostRows.times, columns, (self.height, *columns.shape[1:]))
+            return self.in_scipy(_times, columns, (self.height, *columns.shape[1:]))
         terms = (columns[self.columns].T * self.values).T
         return jax.ops.segment_sum(terms, self.entry_rows(), self.height, indices_are_sorted=True)
 
     def transposed_times(self, per_row: jax.Array) -> jax.Array:
         if self.by_scipy:
-            return self.in_scipy(
-                HostRows.transposed_times, per_row, (self.width, *per_row.shape[1:])
-            )
+            return self.in_scipy(_transposed_times, per_row, (self.width, *per_row.shape[1:]))
         terms = (per_row[self.entry_rows()].T * self.values).T
         return jax.ops.segment_sum(terms, self.columns, self.width)
 
@@ -67,7 +77,13 @@ class Compressed(Struct):
 
         def call(_: Any, out: Any, *buffers: Any) -> None:
             values, columns, starts, operand = map(np.asarray, buffers)
-            np.asarray(out)[...] = product(HostRows(values, columns, starts, width), operand)
+
+            def of_share(first: int, end: int) -> np.ndarray:
+                rows = slice(first, end)
+                return product(csr_rows(values, columns, starts, width, rows), operand, rows)
+
+            parts = in_shares(of_share, len(starts) - 1, shares_of(int(starts[-1])))
+            np.asarray(out)[...] = np.concatenate(parts) if product is _times else sum(parts)
 
         result = jax.ShapeDtypeStruct(shape, operand.dtype)
         callback = buffer_callback(call, result, vmap_method="sequential")
@@ -75,34 +91,27 @@ class Compressed(Struct):
 
 
 class SparseBlock(Block):
-    """All the rows, with `Compressed` features."""
+    """All the rows, stored as `Compressed`."""
 
     def features_times(self, columns: jax.Array) -> jax.Array:
-        return self.features.times(columns)
+        return self.stored.times(columns)
 
     def times_features(self, per_row: jax.Array) -> jax.Array:
-        return self.features.transposed_times(per_row).T
+        return self.stored.transposed_times(per_row).T
 
     def gram(self, per_row: jax.Array) -> jax.Array:
-        width = self.features.width
-        if not self.features.by_scipy:
+        width = self.stored.width
+        if not self.stored.by_scipy:
             centre = jnp.zeros(width, per_row.dtype)
-            return _DenseBlocks(centre, self.intercept, self.features).total(Block.gram, per_row)
-        gram = self.features.in_scipy(HostRows.gram, per_row, (width, width))
+            return _DenseBlocks(centre, self.intercept, self.stored).total(Block.gram, per_row)
+        gram = self.stored.in_scipy(_gram, per_row, (width, width))
         if not self.intercept:
             return gram
-        return jnp.column_stack([jnp.pad(gram, ((0, 1), (0, 0))), self.transposed_times(per_row)])
+        sums = self.transposed_times(per_row)
+        return jnp.block([[gram, sums[:-1, None]], [sums[None]]])
 
     def mapped(self, function: Callable[[jax.Array], jax.Array]) -> Self:
-        return self.replace(features=self.features.replace(values=function(self.features.values)))
-
-    def column_maxima(self, chosen: jax.Array) -> jax.Array:
-        stored = self.features
-        by_column = stored.columns, stored.width
-        counts = chosen[stored.entry_rows()] & (stored.values != 0)
-        maxima = jax.ops.segment_max(jnp.where(counts, stored.values, -jnp.inf), *by_column)
-        has_zero = jax.ops.segment_sum(counts.astype(int), *by_column) < chosen.sum()
-        return jnp.where(has_zero, jnp.maximum(maxima, 0), maxima)
+        return self.replace(stored=self.stored.replace(values=function(self.stored.values)))
 
 
 class SparseMatrix(DesignMatrix):
@@ -159,22 +168,9 @@ class _DenseBlocks(DesignMatrix):
         return lax.fori_loop(0, blocks, add_block, summary(jnp.arange(first))), None
 
 
-def typical_sparse_row(X: Any, weights: Any) -> np.ndarray:
-    """`typical_row` in mostly filled columns, whose entries centring at most doubles."""
-    centre = np.zeros(X.shape[1])
-    full = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2)
-    if len(full):
-        centre[full] = typical_row(X[:, full].toarray(), weights)
-    return centre
-
-
 def sparse_matrix(X: Any, centre: np.ndarray, intercept: bool, by_scipy: bool) -> SparseMatrix:
     """The design matrix of a CSR array. Work is done in `centre`'s type."""
-    dtype = centre.dtype
-    if centre.any():
-        X = X - scipy.sparse.csr_array(np.ones((X.shape[0], 1))) @ scipy.sparse.csr_array(
-            centre[None]
-        )
+    X, dtype = centred_csr(X, centre), centre.dtype
     entries = rounded_size(X.nnz, steps=8)
     stored = Compressed(
         on_device(X.data, dtype, entries),

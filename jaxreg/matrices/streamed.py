@@ -15,11 +15,10 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from jaxreg.matrices.base import DesignMatrix
 from jaxreg.matrices.blocked import LEAST_BLOCK_ROWS, BlockedMatrix, equal_blocks
+from jaxreg.matrices.remote import Remote
 from jaxreg.matrices.sources import Source, open_source
 from jaxreg.runtime.checks import require_count, require_unnamed
 from jaxreg.runtime.devices import on_cpu
-from jaxreg.runtime.precision import call_on_host
-from jaxreg.runtime.remote import Remote
 
 _BLOCK_ENTRIES = {True: 2**20, False: 2**23}  # by whether the work is on a CPU
 
@@ -54,6 +53,11 @@ class Streamed(Remote):
         if isinstance(key, slice):
             return self.block(key.start or 0, (key.stop or len(self)) - (key.start or 0))
         return super().__getitem__(key)
+
+    def rows_at_once(self, row_work: int) -> int:
+        """Fewer than `block_rows`, if a pass holds more numbers for each row than the row has."""
+        most = self.block_rows * self.shape[1] // max(self.shape[1], row_work)
+        return max(most, min(self.block_rows, LEAST_BLOCK_ROWS))
 
     def block(self, start: int, length: int) -> np.ndarray:
         """Consecutive rows. Asking for one block after another is fast."""
@@ -100,8 +104,7 @@ class Streamed(Remote):
         return self.source.names.index(label)
 
     def each_row(self, function: Callable[[Any], Any]) -> np.ndarray:
-        on_block = jax.jit(function)
-        return np.concatenate([call_on_host(on_block, block) for _, block in self._blocks()])
+        return np.concatenate([function(block) for _, block in self._blocks()])
 
     def first_non_finite_row(self) -> int | None:
         for start, block in self._blocks():
@@ -159,7 +162,11 @@ class _StreamedMatrix(BlockedMatrix):
         shape, dtype = (count, len(self.centre)), self.ends.dtype
 
         def rows(number: Any, where: Any) -> np.ndarray:
-            return np.asarray(rows_of(_streams[int(np.asarray(number))], np.asarray(where)), dtype)
+            X = _streams[int(np.asarray(number))]
+            try:
+                return np.asarray(rows_of(X, np.asarray(where)), dtype)
+            except ValueError:  # XLA would garble it; the search for this NaN meets it again
+                return np.full(shape, np.nan, dtype)
 
         def write(_: Any, out: Any, *arguments: Any) -> None:
             np.asarray(out)[...] = rows(*arguments)
@@ -181,8 +188,7 @@ class _StreamedMatrix(BlockedMatrix):
 
 def streamed_matrix(X: Streamed, centre: Any, intercept: bool, row_work: int) -> DesignMatrix:
     """The matrix is good for as long as `X` is alive."""
-    most = X.block_rows * X.shape[1] // max(X.shape[1], row_work)
-    blocks, length = equal_blocks(len(X) - 1, max(most, min(X.block_rows, LEAST_BLOCK_ROWS)))
+    blocks, length = equal_blocks(len(X) - 1, X.rows_at_once(row_work))
     first = X[np.arange(len(X) - blocks * length)]
     layout = jax.device_put(first), len(first), length, blocks
     return _StreamedMatrix(centre, intercept, *layout, np.int32(X.number), on_cpu())

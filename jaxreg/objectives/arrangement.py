@@ -1,5 +1,6 @@
 """Where a linear model's coefficients, intercepts and extra parameters lie in its flat vector."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,11 @@ class Arrangement(Struct):
         intercepts = table[..., self.features :].reshape(*leading, self.outputs * self.intercept)
         return library_of(table, extra).concatenate([coef, intercepts, extra], -1)
 
+    @functools.cached_property
+    def is_coefficient(self) -> np.ndarray:
+        return np.arange(self.size) < self.coefficients
+
+    @functools.cached_property
     def owners(self) -> np.ndarray:
         """For each parameter, the entry of a row's predictor that it moves."""
         outputs = np.repeat(np.arange(self.outputs)[:, None], self.columns, axis=1)
@@ -77,14 +83,21 @@ class Centring(Struct):
     def _move_intercepts(self, params: Any, centre: Any) -> Any:
         if not self.arrangement.intercept:
             return params
-        table = self.arrangement.table(params)
-        is_intercept = np.arange(self.arrangement.columns) == len(centre)
-        moved = table + (table[..., :-1] @ centre)[..., None] * is_intercept
-        return self.arrangement.joined(moved, self.arrangement.extra(params))
+        coef, intercepts, extra = self._parts(params)
+        moved = intercepts + coef @ centre
+        flat = params[..., : self.arrangement.coefficients]
+        return library_of(moved).concatenate([flat, moved, extra], -1)
 
     def _move_slopes(self, grad: Any, centre: Any) -> Any:
         if not self.arrangement.intercept:
             return grad
-        table = self.arrangement.table(grad)
-        moved = table + table[..., -1:] * library_of(centre).pad(centre, (0, 1))
-        return self.arrangement.joined(moved, self.arrangement.extra(grad))
+        slopes, intercepts, extra = self._parts(grad)
+        moved = slopes + intercepts[..., None] * centre
+        flat = moved.reshape(*grad.shape[:-1], self.arrangement.coefficients)
+        return library_of(moved).concatenate([flat, intercepts, extra], -1)
+
+    def _parts(self, vector: Any) -> tuple[Any, Any, Any]:
+        outputs, features = self.arrangement.outputs, self.arrangement.features
+        first, last = outputs * features, outputs * (features + 1)
+        table = vector[..., :first].reshape(*vector.shape[:-1], outputs, features)
+        return table, vector[..., first:last], vector[..., last:]

@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
+from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.curvature import Curvature
-from jaxreg.objectives.krylov import Product, estimate_scale
+from jaxreg.objectives.krylov import Product, Units, estimate_scale
 from jaxreg.objectives.point import Line, Point
+from jaxreg.runtime.arrays import library
 from jaxreg.runtime.struct import Struct
+from jaxreg.wording import words
 
 #: The most parameters for which a Hessian is formed: 800 MB, with several copies while factorising.
 MAX_HESSIAN_SIZE = 10_000
@@ -30,7 +34,20 @@ class Costs(NamedTuple):
 
 
 class Objective(Struct):
-    """A function of one flat vector. It is smooth, but for any `l1` penalty and bounds."""
+    """A function of one flat vector. It is smooth, but for any `l1` penalty and bounds.
+
+    Its methods serve both the host, with NumPy's arrays, and a JAX program that is being traced.
+    """
+
+    @property
+    def on_host(self) -> bool:
+        """Whether its passes over the data need no compiling."""
+        return False
+
+    @property
+    def is_quadratic(self) -> bool:
+        """True only if the Hessian is sure to be the same everywhere."""
+        return False
 
     @property
     def has_curved_valleys(self) -> bool:
@@ -49,14 +66,11 @@ class Objective(Struct):
         """`hvp` at `params`, prepared for many vectors."""
         return functools.partial(self.hvp, params)
 
-    def hessian_scale(self, params: jax.Array) -> tuple[jax.Array, Any]:
-        """A `Curvature`'s `scale` and `reach`, with no Hessian. A zero row of it has scale 0."""
-        return estimate_scale(self.hessian_product(params), params), 1.0
+    def units(self, params: Any) -> Units:
+        """What conjugate gradients need to know of the Hessian."""
+        return Units(estimate_scale(self.hessian_product(params), params))
 
-    def least_curvature(self, params: jax.Array) -> Any:
-        """A number that no eigenvalue of the Hessian is much below; negative if none is known."""
-        return -1.0
-
+    @a_pass
     def hessian(self, params: jax.Array) -> jax.Array:
         require_hessian_fits(len(params))
         basis = jnp.eye(len(params), dtype=params.dtype)
@@ -109,12 +123,20 @@ class Objective(Struct):
         """Roughly the multiplications in `at`, if known."""
         return None
 
-    def statistical_error(self, point: Point, scale: jax.Array, reach: Any) -> jax.Array:
-        """For each parameter, the size below which the data cannot tell it from zero.
+    def gradient_spread(self, params: Any) -> tuple[Any, Any]:
+        """For a gradient that sums rows' terms: the root of their summed squares, and their number.
 
-        `scale` and `reach` are those of a `Curvature`.
+        Over the curvature, that is how far the data's own noise leaves each parameter open.
         """
-        return jnp.zeros_like(point.params)
+        return library().zeros_like(params), 1
+
+    def curves_along(self, params: Any, direction: Any) -> Any:
+        """Whether some row, taken by itself, is known to curve along `direction`."""
+        return np.False_
+
+    def exactly(self) -> "Objective | None":
+        """The objective with a gradient in more precision, if there is more to have."""
+        return None
 
     def users_params(self, params: Any) -> Any:
         """Parameters, or a step, as the user knows them. The map is linear."""
@@ -135,5 +157,5 @@ def require_hessian_fits(size: int) -> None:
     if size > MAX_HESSIAN_SIZE:
         raise ValueError(
             f"A Hessian of {size:,} parameters is past the limit of {MAX_HESSIAN_SIZE:,}; "
-            "use optimizer=None or a first-order method, and hvp in place of hessian."
+            f"use {words().optimizer(None)}, or a method that needs only products with it."
         )

@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
+import numpy as np
 
 from jaxreg.objectives.base import Costs, Objective
 from jaxreg.objectives.curvature import Curvature
-from jaxreg.objectives.krylov import Product
+from jaxreg.objectives.krylov import Product, Units
 from jaxreg.objectives.point import Point
+from jaxreg.runtime.arrays import library
 from jaxreg.runtime.precision import epsilon
 
 
@@ -19,37 +19,43 @@ class Nonsmooth(NamedTuple):
     lower: Any
     upper: Any
 
-    def clip(self, params: jax.Array) -> jax.Array:
-        return jnp.clip(params, self.lower, self.upper)
+    def clip(self, params: Any) -> Any:
+        xp = library()
+        return xp.minimum(xp.maximum(params, self.lower), self.upper)
 
-    def l1_change(self, before: jax.Array, after: jax.Array) -> jax.Array:
-        return self.l1 @ (jnp.abs(after) - jnp.abs(before))
+    def l1_change(self, before: Any, after: Any) -> Any:
+        return self.l1 @ (abs(after) - abs(before))
 
-    def proximal_map(self, params: jax.Array, rate: jax.Array) -> jax.Array:
+    def proximal_map(self, params: Any, rate: Any) -> Any:
         return self.clip(_shrink(params, rate * self.l1))
 
-    def piece_around(self, params: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def piece_around(self, params: Any) -> tuple[Any, Any]:
         """The interval around each parameter in which nothing has a kink."""
+        xp = library()
         above, below = (self.l1 > 0) & (params >= 0), (self.l1 > 0) & (params <= 0)
         return (
-            jnp.where(above, jnp.maximum(self.lower, 0), self.lower),
-            jnp.where(below, jnp.minimum(self.upper, 0), self.upper),
+            xp.where(above, xp.maximum(self.lower, 0), self.lower),
+            xp.where(below, xp.minimum(self.upper, 0), self.upper),
         )
 
-    def rests(self, params: jax.Array) -> jax.Array:
+    def rests(self, params: Any) -> Any:
         """Which parameters are on a bound, or on the penalty's kink."""
-        lower, upper = self.piece_around(params)
-        return (params <= lower) | (params >= upper)
+        return (params <= self.lower) | (params >= self.upper) | ((params == 0) & (self.l1 > 0))
 
-    def steepest_slope(self, params: jax.Array, grad: jax.Array) -> jax.Array:
+    def free(self, params: Any, grad: Any) -> Any:
+        """Which parameters no kink or bound holds in place."""
+        return ~self.rests(params) | (self.steepest_slope(params, grad) != 0)
+
+    def steepest_slope(self, params: Any, grad: Any) -> Any:
         """The smallest subgradient: zero where a kink or bound holds the parameter in place."""
-        slope = jnp.where(params == 0, _shrink(grad, self.l1), grad + self.l1 * jnp.sign(params))
+        xp = library()
+        slope = xp.where(params == 0, _shrink(grad, self.l1), grad + self.l1 * xp.sign(params))
         held = ((params <= self.lower) & (slope > 0)) | ((params >= self.upper) & (slope < 0))
-        return jnp.where(held, 0, slope)
+        return xp.where(held, 0, slope)
 
 
-def _shrink(values: jax.Array, amount: jax.Array) -> jax.Array:
-    return values - jnp.clip(values, -amount, amount)
+def _shrink(values: Any, amount: Any) -> Any:
+    return values - library().minimum(library().maximum(values, -amount), amount)
 
 
 class _Wrapper(Objective):
@@ -61,22 +67,30 @@ class _Wrapper(Objective):
     def has_curved_valleys(self) -> bool:
         return self.smooth.has_curved_valleys
 
+    @property
+    def is_quadratic(self) -> bool:
+        return self.smooth.is_quadratic
+
     def costs(self, size: int) -> Costs:
         return self.smooth.costs(size)
 
     def work_per_pass(self) -> int | None:
         return self.smooth.work_per_pass()
 
-    def statistical_error(self, point: Point, scale: jax.Array, reach: Any) -> jax.Array:
-        return self.smooth.statistical_error(point, scale, reach)
+    def gradient_spread(self, params: Any) -> tuple[Any, Any]:
+        return self.smooth.gradient_spread(params)
 
-    def hessian_scale(self, params: jax.Array) -> tuple[jax.Array, Any]:
-        return self.smooth.hessian_scale(params)
+    def curves_along(self, params: Any, direction: Any) -> Any:
+        return self.smooth.curves_along(params, direction)
+
+    def exactly(self) -> Self | None:
+        exact = self.smooth.exactly()
+        return None if exact is None else self.replace(smooth=exact)
 
     def users_params(self, params: Any) -> Any:
         return self.smooth.users_params(params)
 
-    def users_grad(self, grad: jax.Array) -> jax.Array:
+    def users_grad(self, grad: Any) -> Any:
         return self.smooth.users_grad(grad)
 
 
@@ -86,29 +100,31 @@ class CompositeObjective(_Wrapper):
     nonsmooth: Nonsmooth
 
     @classmethod
-    def around(cls, objective: Objective, like: jax.Array) -> Self:
+    def around(cls, objective: Objective, like: Any) -> Self:
         """`objective` as a composite one, with no penalty or bounds if it has none."""
+        xp = library()
         if isinstance(objective, cls):
             return objective
-        far = jnp.full_like(like, jnp.inf)
-        return cls(objective, Nonsmooth(jnp.zeros_like(like), -far, far))
+        far = xp.full_like(like, np.inf)
+        return cls(objective, Nonsmooth(xp.zeros_like(like), -far, far))
 
-    def at(self, params: jax.Array) -> Point:
-        return _plus(self.smooth.at(params), self.nonsmooth.l1 @ jnp.abs(params))
+    def at(self, params: Any) -> Point:
+        return _plus(self.smooth.at(params), self.nonsmooth.l1 @ abs(params))
 
-    def proximal_map(self, params: jax.Array, rate: jax.Array) -> jax.Array:
+    def proximal_map(self, params: Any, rate: Any) -> Any:
         return self.nonsmooth.proximal_map(params, rate)
 
-    def l1_change(self, before: jax.Array, after: jax.Array) -> Any:
+    def l1_change(self, before: Any, after: Any) -> Any:
         return self.nonsmooth.l1_change(before, after)
 
-    def steepest_slope(self, point: Point) -> jax.Array:
+    def steepest_slope(self, point: Point) -> Any:
         return self.nonsmooth.steepest_slope(point.params, point.grad)
 
     def face(self, point: Point) -> "Face":
+        xp = library()
         params = point.params
-        free = ~self.nonsmooth.rests(params) | (self.steepest_slope(point) != 0)
-        signs = jnp.where(params == 0, -jnp.sign(point.grad), jnp.sign(params))
+        free = self.nonsmooth.free(params, point.grad)
+        signs = xp.where(params == 0, -xp.sign(point.grad), xp.sign(params))
         return Face(self.smooth, free, self.nonsmooth.l1 * signs)
 
 
@@ -119,28 +135,29 @@ class Face(_Wrapper):
     point minimises this, it minimises the composite function, so the usual test applies.
     """
 
-    free: jax.Array
-    penalty_slopes: jax.Array
+    free: Any
+    penalty_slopes: Any
 
-    def at(self, params: jax.Array) -> Point:
+    def at(self, params: Any) -> Point:
         point = _plus(self.smooth.at(params), self.penalty_slopes @ params)
-        return point._replace(grad=jnp.where(self.free, point.grad + self.penalty_slopes, 0))
+        return point._replace(grad=library().where(self.free, point.grad + self.penalty_slopes, 0))
 
-    def hvp(self, params: jax.Array, vector: jax.Array) -> jax.Array:
+    def hvp(self, params: Any, vector: Any) -> Any:
         return self.hessian_product(params)(vector)
 
-    def hessian_product(self, params: jax.Array) -> Product:
+    def hessian_product(self, params: Any) -> Product:
+        xp = library()
         product = self.smooth.hessian_product(params)
-        return lambda vector: jnp.where(self.free, product(jnp.where(self.free, vector, 0)), vector)
+        return lambda vector: xp.where(self.free, product(xp.where(self.free, vector, 0)), vector)
 
-    def hessian_scale(self, params: jax.Array) -> tuple[jax.Array, Any]:
-        scale, reach = self.smooth.hessian_scale(params)
-        return jnp.where(self.free, scale, 1), reach
+    def units(self, params: Any) -> Units:
+        units = self.smooth.units(params)
+        return Units(library().where(self.free, units.scale, 1), units.reach)
 
-    def curvature(self, params: jax.Array) -> Curvature:
+    def curvature(self, params: Any) -> Curvature:
         return self.smooth.curvature(params).restricted(self.free)
 
 
-def _plus(point: Point, penalty: jax.Array) -> Point:
-    rounding = point.rounding + 64 * epsilon(penalty) * jnp.abs(penalty)
+def _plus(point: Point, penalty: Any) -> Point:
+    rounding = point.rounding + 64 * epsilon(penalty) * abs(penalty)
     return point._replace(value=point.value + penalty, rounding=rounding)

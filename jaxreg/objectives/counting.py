@@ -32,6 +32,23 @@ def counted_step(
     return point, state, passes - traced.only_scores()
 
 
+class CountedOnHost:
+    """Stands in for an objective while Python itself runs a step, and adds up the requests."""
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective, self.passes = objective, 0.0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._objective, name)
+
+    def charge(self, passes: Any) -> None:
+        self.passes += float(passes)
+
+    def curvature(self, params: Any) -> Curvature:
+        self.charge(self._objective.costs(len(params)).hessian)
+        return self._objective.curvature(params)
+
+
 class _Ledger:
     """What tracing a method has shown of the way that it uses the objective."""
 

@@ -5,12 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.losses import Loss
-from jaxreg.matrices.placing import located
-from jaxreg.matrices.sharded import Sharded, beside
-from jaxreg.matrices.streamed import Streamed
-from jaxreg.runtime.checks import is_sparse, real_array, require_count, require_finite
+from jaxreg.matrices.features import (
+    feature_array,
+    holds_for_all,
+    in_memory,
+    is_at_hand,
+    require_finite_rows,
+    row_values,
+)
+from jaxreg.matrices.sharded import beside
+from jaxreg.runtime.checks import require_count
 from jaxreg.runtime.precision import is_traced
-from jaxreg.runtime.remote import Remote
+from jaxreg.wording import words
 
 MAX_OUTPUTS = 1000
 
@@ -30,25 +36,28 @@ class Data(NamedTuple):
 
     @classmethod
     def checked(
-        cls, loss: Loss, X: Any, y: Any, weights: Any, offset: Any, outputs: Any, scalar_rows: bool
+        cls,
+        loss: Loss,
+        X: Any,
+        y: Any,
+        weights: Any,
+        offset: Any,
+        outputs: Any,
+        scalar_rows: bool,
+        whole_rows: bool,
     ) -> "Data":
-        features = feature_array(X, scalar_rows)
+        features = feature_array(X, scalar_rows, whole_rows)
         rows = features.shape[0]
         if not rows:
             raise ValueError("X is empty: it has no rows.")
         given = {"y": y, "weights": weights, "offset": offset}
         y, weights, offset = (beside(features, *item) for item in given.items())
-        if outputs is None and loss.outputs is None and np.ndim(y) == 2 and np.shape(y)[1] > 1:
-            raise ValueError(
-                f"y must have one value for each row, but has shape {np.shape(y)}; "
-                f"for several targets, pass outputs={np.shape(y)[1]}."
-            )
         targets = per_row("y", y, rows, several=True)
         require_in_domain(loss, targets)
         outputs = _checked_outputs(loss, targets, outputs)
         weights = None if weights is None else checked_weights(weights, rows)
         offset = None if offset is None else checked_offset(offset, rows, outputs)
-        columns = column_names(features if isinstance(features, Remote) else X)
+        columns = column_names(X) or column_names(features)
         return cls(features, targets, weights, offset, columns, outputs)
 
     @property
@@ -60,12 +69,12 @@ class Data(NamedTuple):
 
     def is_in_memory(self) -> bool:
         """Whether X is a dense array that NumPy can work on."""
-        return isinstance(self.X, np.ndarray)
+        return is_at_hand(self.X, dense=True)
 
     def on_host(self) -> "Data":
         """With all but X in NumPy's memory, for every process's rows."""
         parts = self.y, self.weights, self.offset
-        y, weights, offset = (np.asarray(a) if isinstance(a, Remote) else a for a in parts)
+        y, weights, offset = map(in_memory, parts)
         return self._replace(y=y, weights=weights, offset=offset)
 
     def counted_targets(self) -> np.ndarray:
@@ -77,21 +86,6 @@ class Data(NamedTuple):
         return self._replace(**{name: a[picks] for name, a in parts.items() if a is not None})
 
 
-def feature_array(X: Any, scalar_rows: bool = False) -> Any:
-    """X as a dense, CSR or remote matrix. With `scalar_rows`, a vector counts as one column."""
-    features = located(X)
-    if isinstance(features, Streamed):
-        features.require_numbers()
-    elif not isinstance(features, Remote):
-        features = _canonical_csr(X) if is_sparse(X) else real_array("X", X)
-    if scalar_rows and features.ndim == 1:
-        return features.reshape(-1, 1)
-    if features.ndim != 2:
-        hint = "; for one feature, pass X.reshape(-1, 1)" if features.ndim == 1 else ""
-        raise ValueError(f"X must have shape (rows, columns), not {features.shape}{hint}.")
-    return features
-
-
 def column_names(X: Any) -> tuple[Any, ...] | None:
     names = getattr(X, "column_names", getattr(X, "columns", None))  # Arrow's, then the others'
     return None if names is None else tuple(names)
@@ -99,22 +93,25 @@ def column_names(X: Any) -> tuple[Any, ...] | None:
 
 def per_row(name: str, values: Any, rows: int, several: bool = False) -> Any:
     """A finite number for each row or, if allowed, `several`. One column counts as a vector."""
-    array = values if isinstance(values, Sharded) else real_array(name, values)
+    array = row_values(name, values)
     array = array[:, 0] if array.shape[1:] == (1,) else array
     if array.shape[:1] != (rows,) or array.ndim > 1 + several:
         raise ValueError(
             f"{name} must have one value for each of the {rows} rows of X, "
             f"but has shape {np.shape(values)}."
         )
-    require_finite(name, array)
+    require_finite_rows(name, array)
     return array
 
 
 def checked_offset(offset: Any, rows: int, outputs: int | None) -> Any:
     """Shaped to add to z."""
     offset = per_row("offset", offset, rows, several=outputs is not None)
-    if offset.shape[1:] not in ((), (outputs,)):
-        raise ValueError(f"offset must have 1 or {outputs} columns, not {offset.shape[1]}.")
+    if offset.shape[1:] != (() if outputs in (None, 1) else (outputs,)):
+        raise ValueError(
+            f"offset must have one column for each of the {outputs} outputs, but has shape "
+            f"{offset.shape}; give zeros for an output that it should not shift."
+        )
     return offset if outputs is None else offset.reshape(rows, -1)
 
 
@@ -123,22 +120,11 @@ def checked_weights(weights: Any, rows: int, name: str = "weights") -> Any:
     if is_traced(weights):
         return weights
     if weights.min() < 0:
-        row = np.argmax(np.asarray(weights) < 0)
-        raise ValueError(f"{name} must not be negative, but row {row} has {weights[row]}.")
+        row = int(np.argmax(np.asarray(weights) < 0))
+        raise ValueError(f"{name} must not be negative, but {words().row(row)} has {weights[row]}.")
     if not weights.any():
         raise ValueError(f"The {name} are all zero; at least one row must count.")
     return weights
-
-
-def _canonical_csr(X: Any) -> Any:
-    from scipy.sparse import csr_array  # slow to import, but already loaded if X is sparse
-
-    real_array("X", np.zeros(1, X.dtype))
-    matrix = csr_array(X, dtype=X.dtype if X.dtype.kind == "f" else float)
-    if matrix.ndim == 2 and not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return matrix
 
 
 def _checked_outputs(loss: Loss, targets: Any, outputs: Any) -> int | None:
@@ -147,11 +133,13 @@ def _checked_outputs(loss: Loss, targets: Any, outputs: Any) -> int | None:
     if outputs is None:
         outputs = loss.outputs(targets) if callable(loss.outputs) else loss.outputs
     if loss.classes and targets.ndim > 1:
-        raise ValueError(f"y must hold one class for each row, but has shape {targets.shape}.")
+        raise ValueError(
+            f"{words().target} must hold one class for each row, but has shape {targets.shape}."
+        )
     if loss.classes and not is_traced(targets) and targets.max() >= (outputs or MAX_OUTPUTS):
         raise ValueError(
-            f"y must number the classes from 0 to {(outputs or MAX_OUTPUTS) - 1}, "
-            f"but row {targets.argmax()} has {targets.max()}."
+            f"{words().target} must number the classes from 0 to {(outputs or MAX_OUTPUTS) - 1}, "
+            f"but {words().row(targets.argmax())} has {targets.max()}."
         )
     if outputs is None:
         return None
@@ -161,16 +149,13 @@ def _checked_outputs(loss: Loss, targets: Any, outputs: Any) -> int | None:
     return int(outputs)
 
 
-def require_in_domain(loss: Loss, targets: Any, name: str = "y") -> None:
+def require_in_domain(loss: Loss, targets: Any, name: str | None = None) -> None:
     if loss.domain is None or is_traced(targets):
         return
-    domain = loss.domain
-    if isinstance(targets, Sharded) and targets.reduced(lambda y: domain(y).all()):
-        return
-    valid = np.asarray(domain(np.asarray(targets).view()))
-    if not valid.all():
-        row = np.argmin(valid.reshape(len(targets), -1).all(axis=1))
+    if not holds_for_all(loss.domain, targets):
+        valid = np.asarray(loss.domain(np.asarray(targets).view()))
+        row = int(np.argmin(valid.reshape(len(targets), -1).all(axis=1)))
         raise ValueError(
-            f"For the {loss.name} loss, {name} must be {loss.targets}, "
-            f"but row {row} has {targets[row]}."
+            f"For the {loss.name} loss, {name or words().target} must be {loss.targets}, "
+            f"but {words().row(row)} has {targets[row]}."
         )

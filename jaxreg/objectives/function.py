@@ -1,6 +1,6 @@
 """Any JAX function of a pytree, as an objective."""
 
-import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,20 +8,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.point import Point
 from jaxreg.runtime.checks import scalar_result
 from jaxreg.runtime.flat import Layout
-from jaxreg.runtime.pinning import Pinned
 from jaxreg.runtime.precision import as_floats, epsilon, is_traced
+from jaxreg.runtime.tracing import Traced, shaped, trace, unjitted
 
 
 class FunctionObjective(Objective):
-    """`function(params, *args)`, with every derivative from JAX."""
+    """`function(params, arrays)`, with every derivative from JAX."""
 
-    function: Callable[..., Any]
+    function: Traced
     arrays: list[Any]
-    rebuild: "_Rebuild"
 
     @classmethod
     def of(
@@ -30,13 +30,14 @@ class FunctionObjective(Objective):
         """Arrays and floats in `args` are data. Anything else, such as a size, is compiled in."""
         leaves, structure = jax.tree.flatten(args)
         arrays = [_as_data(leaf, dtype) for leaf in leaves if _is_data(leaf)]
-        constants = [None if _is_data(leaf) else leaf for leaf in leaves]
-        return cls(Pinned(function), arrays, _Rebuild(layout, structure, Pinned(lambda: constants)))
+        constants = tuple(None if _is_data(leaf) else leaf for leaf in leaves)
+        flat = functools.partial(_value, unjitted(function), layout, structure, constants)
+        return cls(trace(flat, shaped((layout.size,), dtype), arrays).on_device(), arrays)
 
     def value(self, params: jax.Array) -> jax.Array:
-        result = scalar_result("f", self.function, *self.rebuild(params, self.arrays))
-        return result.astype(params.dtype)
+        return self.function(params, self.arrays)
 
+    @a_pass
     def at(self, params: jax.Array) -> Point:
         value, grad = jax.value_and_grad(self.value)(params)
         # The terms of the function are hidden, so judge their size as if it were a sum of squares.
@@ -45,22 +46,22 @@ class FunctionObjective(Objective):
             params, value, grad, 256 * epsilon(value) * terms, jnp.sqrt(2 * jnp.abs(value))
         )
 
+    @a_pass
     def hvp(self, params: jax.Array, vector: jax.Array) -> jax.Array:
         return jax.jvp(jax.grad(self.value), (params,), (vector,))[1]
 
 
-@dataclasses.dataclass(frozen=True)
-class _Rebuild:
-    """Turns a flat vector and the data back into the function's arguments."""
-
-    layout: Layout
-    structure: Any
-    constants: Pinned
-
-    def __call__(self, params: jax.Array, arrays: list[Any]) -> tuple[Any, ...]:
-        data = iter(arrays)
-        leaves = [next(data) if leaf is None else leaf for leaf in self.constants()]
-        return self.layout.unflatten(params), *self.structure.unflatten(leaves)
+def _value(
+    function: Callable[..., Any],
+    layout: Layout,
+    structure: Any,
+    constants: tuple[Any, ...],
+    params: jax.Array,
+    arrays: list[Any],
+) -> jax.Array:
+    data = iter(arrays)
+    args = structure.unflatten([next(data) if leaf is None else leaf for leaf in constants])
+    return scalar_result("f", function, layout.unflatten(params), *args).astype(params.dtype)
 
 
 def _is_data(leaf: Any) -> bool:

@@ -4,24 +4,26 @@ JAX differentiates one row's loss with respect to z. With those slopes r and cur
 gradient is Xᵀr and the Hessian is XᵀRX, whatever the loss.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.matrices.base import Block
+from jaxreg.matrices.passes import a_pass, a_pass_in_place
 from jaxreg.objectives.arrangement import Arrangement, Centring
 from jaxreg.objectives.base import Costs, require_hessian_fits
-from jaxreg.objectives.curvature import Curvature, scaled
+from jaxreg.objectives.curvature import Curvature
+from jaxreg.objectives.exact import exact_gradient
 from jaxreg.objectives.gram import Gram
-from jaxreg.objectives.krylov import Product
+from jaxreg.objectives.krylov import Product, Units
 from jaxreg.objectives.point import Line, Point, Trial
-from jaxreg.objectives.rows import Rows
+from jaxreg.objectives.preconditioning import overlap_correction
+from jaxreg.objectives.rows import MOST_CURVED_WIDTH, Rows, Terms
 from jaxreg.objectives.rowwise import RowObjective
-
-COARSE_FLOOR = 1e-5
+from jaxreg.runtime.arrays import library, scattered
+from jaxreg.runtime.precision import epsilon
 
 
 class LinearObjective(RowObjective):
@@ -29,12 +31,14 @@ class LinearObjective(RowObjective):
     centred: bool = False
     #: Whether curvature comes from a QR factorisation of √R·X, in place of XᵀRX.
     precise: bool = False
-    #: Whether XᵀRX is formed in float32, twice as fast, which will do for a preconditioner.
+    #: Whether the gradient is summed in doubled precision.
+    exact: bool = False
+    #: Whether XᵀRX is formed in float32, twice as fast, which will do for a sample.
     coarse: bool = False
     #: Whether the loss stays the same when all the outputs move together.
     ignores_shifts: bool = False
     #: Directions that change no row's loss, as columns.
-    null_space: jax.Array | None = None
+    null_space: Any = None
     #: The curvature everywhere, if the loss is quadratic and it has been computed.
     constant_curvature: Curvature | None = None
 
@@ -43,105 +47,135 @@ class LinearObjective(RowObjective):
         return False
 
     @property
+    def is_quadratic(self) -> bool:
+        return self.loss.is_quadratic
+
+    @functools.cached_property
     def arrangement(self) -> Arrangement:
         features, loss = len(self.matrix.centre), self.loss
         return Arrangement(features, self.matrix.intercept, loss.outputs or 1, loss.extras)
 
-    @property
+    @functools.cached_property
     def centring(self) -> Centring:
         return Centring(self.arrangement, self.matrix.centre)
 
-    def predict(self, block: Block, params: jax.Array) -> tuple[jax.Array, Callable[..., Any]]:
+    def predict(self, block: Block, params: Any) -> tuple[Any, Callable[..., Any]]:
         params = params if self.centred else self.centring.centred_params(params)
-        return self.times(block, params), lambda slopes: self._transposed_times(block, slopes)
+        return self.times(block, params), functools.partial(self.transposed_times, block)
 
-    def times(self, block: Block, params: jax.Array) -> jax.Array:
+    def evaluated(
+        self, block: Block, rows: Rows, params: Any
+    ) -> tuple[Any, Callable[..., Any], Terms]:
+        def compute() -> tuple[Any, Terms]:
+            return (z := self.predictors(block, rows, params)), self.loss.terms(z, rows)
+
+        z, terms = block.recall(compute, self.loss, self.centred, rows, params)
+        return z, functools.partial(self.transposed_times, block), terms
+
+    def times(self, block: Block, params: Any) -> Any:
         """The predictors, for the intercepts of the centred columns."""
         if self.loss.is_scalar:
             return block.times(params)
         z = block.times(self.arrangement.table(params))
         return self.loss.predictors(z, self.arrangement.extra(params))
 
-    def row_gradients(self, block: Block, params: jax.Array, slopes: jax.Array) -> jax.Array:
+    def transposed_times(self, block: Block, slopes: Any) -> Any:
+        if self.loss.is_scalar:
+            return block.transposed_times(slopes.reshape(-1))
+        outputs = self.arrangement.outputs
+        table = block.transposed_times(slopes[:, :outputs])
+        return self.arrangement.joined(table, slopes[:, outputs:].sum(axis=0))
+
+    def row_gradients(self, block: Block, params: Any, slopes: Any) -> Any:
+        if self.loss.is_scalar:
+            return slopes * block.dense()
         outputs = self.arrangement.outputs
         tables = slopes[:, :outputs, None] * block.dense()[:, None]
         return self.arrangement.joined(tables, slopes[:, outputs:])
 
     def penalised(self) -> np.ndarray:
-        return np.arange(self.arrangement.size) < self.arrangement.coefficients
+        return self.arrangement.is_coefficient
 
-    def for_each_parameter(self, norms: jax.Array) -> jax.Array:
-        return norms[self.arrangement.owners()]
+    def for_each_parameter(self, norms: Any) -> Any:
+        return norms[self.arrangement.owners]
 
-    def gradient_from(self, summed: jax.Array) -> jax.Array:
+    def gradient_from(self, summed: Any) -> Any:
         return summed if self.centred else self.centring.users_grad(summed)
 
-    def hvp(self, params: jax.Array, vector: jax.Array) -> jax.Array:
-        def slopes(predictors: jax.Array, rows: Rows) -> jax.Array:
-            return rows.weigh(self.loss.losses_and_slopes(predictors, rows.targets)[1])
+    def at(self, params: Any) -> Point:
+        point = super().at(params)
+        return point._replace(grad=_exact_gradient(self, params)) if self.exact else point
 
-        def visit(block: Block, rows: Rows) -> jax.Array:
+    def exactly(self) -> Self | None:
+        if self.exact or self.l2.dtype != np.float64 or self.loss.width > MOST_CURVED_WIDTH:
+            return None
+        return self.replace(exact=True)
+
+    @a_pass
+    def hvp(self, params: Any, vector: Any) -> Any:
+        def visit(block: Block, rows: Rows) -> Any:
             change, pull_back = self.predict(block, vector)
-            here = self.predictors(block, rows, params)
-            return pull_back(jax.jvp(lambda z: slopes(z, rows), (here,), (change,))[1])
+            return pull_back(self.loss.bends(self.predictors(block, rows, params), rows, change))
 
         return self.gradient_from(self.matrix.total(visit, self.rows)) + self.penalty() * vector
 
-    def hessian_product(self, params: jax.Array) -> Product:
+    def hessian_product(self, params: Any) -> Product:
         if not self.loss.is_scalar:
             return super().hessian_product(params)  # a matrix for each row is too much to keep
-        curvatures = self._scalar_curvatures(params)
+        return functools.partial(_scalar_product, self, _diagonals(self, params)[:, 0])
 
-        def product(vector: jax.Array) -> jax.Array:
-            def visit(block: Block, curvatures: jax.Array) -> jax.Array:
-                change, pull_back = self.predict(block, vector)
-                return pull_back(curvatures * change)
+    def units(self, params: Any) -> Units:
+        diagonal, totals, least, overlaps = _overlaps(self, params)
+        xp = library()
+        scale = xp.sqrt(diagonal + self.penalty())
+        usable = xp.where(scale == 0, 1, scale)
+        correct = overlap_correction(
+            self.arrangement, self.matrix, overlaps, usable, self.penalty()
+        )
+        is_convex = self.loss.is_scalar & (least >= 0)
+        reach = self._column_norms(diagonal, totals) / usable
+        return Units(scale, reach, xp.where(is_convex, self.l2, -1), correct)
 
-            summed = self.matrix.total(visit, curvatures)
-            return self.gradient_from(summed) + self.penalty() * vector
+    def hessian(self, params: Any) -> Any:
+        gram = self.gram(params)[0]
+        if not self.centred:
+            gram = self.gradient_from(self.gradient_from(gram).T)
+        return gram + library().diag(self.penalty())
 
-        return product
+    @a_pass
+    def gram(self, params: Any) -> tuple[Any, Any]:
+        """XᵀRX of the centred columns, and the sum of the sizes of R's diagonals."""
+        require_hessian_fits(len(params))
+        dtype = np.float32 if self.coarse else params.dtype
 
-    def hessian_scale(self, params: jax.Array) -> tuple[jax.Array, Any]:
-        def visit(block: Block, rows: Rows) -> tuple[jax.Array, jax.Array]:
-            sizes = jnp.abs(jnp.diagonal(self.row_curvatures(block, rows, params), 0, 1, 2))
-            return self._transposed_times(block.mapped(jnp.square), sizes), sizes.sum(axis=0)
+        def visit(block: Block, rows: Rows) -> tuple[Gram, Any]:
+            curvatures = self.row_terms(block, rows, params).curvatures
+            totals = abs(curvatures.diagonal(0, 1, 2)).sum(axis=0)
+            return Gram.of(block, curvatures, self.arrangement.outputs, dtype), totals
 
-        diagonal, totals = self.matrix.total(visit, self.rows)
-        scale = jnp.sqrt(diagonal + self.penalty())
-        return scale, self._column_norms(diagonal, totals) / jnp.where(scale == 0, 1, scale)
+        gram, totals = self.matrix.total(visit, self.rows)
+        return gram.assembled(self.arrangement), totals
 
-    def least_curvature(self, params: jax.Array) -> Any:
-        if not self.loss.is_scalar:
-            return super().least_curvature(params)
-        return jnp.where(self._scalar_curvatures(params).min() >= 0, self.l2, -1)
-
-    def hessian(self, params: jax.Array) -> jax.Array:
-        gram, _ = self._gram(params)
-        return self.gradient_from(self.gradient_from(gram).T) + jnp.diag(self.penalty())
-
-    def scaled_hessian(self, params: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        gram, totals = self._gram(params)
-        scale, matrix = scaled(gram + jnp.diag(self.penalty()), self.null_space)
-        return scale, matrix, self._column_norms(jnp.abs(jnp.diagonal(gram)), totals) / scale
-
-    def curvature(self, params: jax.Array) -> Curvature:
+    def curvature(self, params: Any) -> Curvature:
         if self.constant_curvature is not None:
-            return self.constant_curvature
+            return self.constant_curvature._replace(sums_are_exact=self.exact)
         if self.precise:
-            root, totals = self.weighted_root(params, lambda r: r)  # NaN if the loss is not convex
-            diagonal = jnp.sum(root**2, axis=0)
+            root, totals = _convex_root(self, params)
+            diagonal = (root**2).sum(axis=0)
             curvature = Curvature.of_root(self.with_penalty(root), self.null_space)
         else:
-            gram, totals = self._gram(params)
-            diagonal = jnp.abs(jnp.diagonal(gram))
-            curvature = Curvature.of_matrix(gram + jnp.diag(self.penalty()), self.null_space)
-            if self.coarse:
-                curvature = curvature._replace(floor=jnp.maximum(curvature.floor, COARSE_FLOOR))
-        reach = self._column_norms(diagonal, totals) / curvature.scale
-        return curvature._replace(reach=reach, centring=None if self.centred else self.centring)
+            gram, totals = self.gram(params)
+            diagonal = abs(gram.diagonal())
+            curvature = Curvature.of_matrix(gram + library().diag(self.penalty()), self.null_space)
+        return curvature._replace(
+            reach=self._column_norms(diagonal, totals) / curvature.scale,
+            centring=None if self.centred else self.centring,
+            sums_are_exact=self.exact,
+        )
 
-    def line(self, point: Point, direction: jax.Array) -> Line:
+    def line(self, point: Point, direction: Any) -> Line:
+        if self.exact or self.loss.width > MOST_CURVED_WIDTH:
+            return super().line(point, direction)
         return _PredictionLine(self, point, direction)
 
     def costs(self, size: int) -> Costs:
@@ -150,74 +184,118 @@ class LinearObjective(RowObjective):
     def work_per_pass(self) -> int:
         return (self.matrix.entries + 20 * self.matrix.rows) * self.loss.width
 
-    def statistical_error(self, point: Point, scale: jax.Array, reach: Any) -> jax.Array:
-        return point.scatter * reach / scale / jnp.sqrt(self.rows.counted()).astype(scale.dtype)
+    @a_pass
+    def gradient_spread(self, params: Any) -> tuple[Any, Any]:
+        def visit(block: Block, rows: Rows) -> Any:
+            slopes = self.evaluated(block, rows, params)[2].slopes
+            return self.transposed_times(block.squared(), slopes**2)
+
+        return library().sqrt(self.matrix.total(visit, self.rows)), self.rows.counted()
+
+    @a_pass
+    def curves_along(self, params: Any, direction: Any) -> Any:
+        way = direction if self.centred else self.centring.centred_params(direction)
+
+        def visit(block: Block, rows: Rows) -> Any:
+            z, change = self.predictors(block, rows, params), self.times(block, way)
+            terms = self.times(block.mapped(abs), abs(way)).reshape(len(z), -1).max(axis=1)
+            bend = (change * self.loss.bends(z, rows, change)).reshape(len(z), -1).sum(axis=1)
+            most = abs(_diagonal(self, block, rows, params)).max(axis=1) * terms**2
+            # Along dependent columns the terms of a row's change cancel, to well within this.
+            return (bend > epsilon(way) ** 0.6 * most).any()
+
+        return self.matrix.total(visit, self.rows, library().logical_or)
 
     def users_params(self, params: Any) -> Any:
         return self.centring.users_params(params) if self.centred else params
 
-    def users_grad(self, grad: jax.Array) -> jax.Array:
+    def users_grad(self, grad: Any) -> Any:
         return self.centring.users_grad(grad) if self.centred else grad
 
-    def _scalar_curvatures(self, params: jax.Array) -> jax.Array:
-        return self.matrix.each_row(
-            lambda block, rows: self.row_curvatures(block, rows, params)[:, 0, 0], self.rows
-        )
-
-    def _transposed_times(self, block: Block, slopes: jax.Array) -> jax.Array:
-        if self.loss.is_scalar:
-            return block.transposed_times(slopes.reshape(-1))
-        outputs = self.arrangement.outputs
-        table = block.transposed_times(slopes[:, :outputs])
-        return self.arrangement.joined(table, slopes[:, outputs:].sum(axis=0))
-
-    def _gram(self, params: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """XᵀRX of the centred columns, and the sum of the sizes of R's diagonals."""
-        require_hessian_fits(len(params))
-
-        def visit(block: Block, rows: Rows) -> tuple[Gram, jax.Array]:
-            curvatures = self.row_curvatures(block, rows, params)
-            totals = jnp.abs(jnp.diagonal(curvatures, 0, 1, 2)).sum(axis=0)
-            if self.coarse:
-                block = block.mapped(lambda entries: entries.astype(jnp.float32))
-                curvatures = curvatures.astype(jnp.float32)
-            gram = Gram.of(block, curvatures, self.arrangement.outputs)
-            return jax.tree.map(lambda part: part.astype(params.dtype), gram), totals
-
-        gram, totals = self.matrix.total(visit, self.rows)
-        return gram.assembled(self.arrangement), totals
-
-    def _column_norms(self, diagonal: jax.Array, totals: jax.Array) -> jax.Array:
+    def _column_norms(self, diagonal: Any, totals: Any) -> Any:
         """Each column's norm, with the rows weighted by their share of the curvature."""
-        totals = totals[0] if self.loss.is_scalar else self.for_each_parameter(totals)
-        return jnp.sqrt(jnp.where(totals > 0, diagonal / totals, 0) * self.rows.total_weight())
+        xp, totals = library(), self.for_each_parameter(totals)
+        return xp.sqrt(xp.where(totals > 0, diagonal / totals, 0) * _total_weight(self))
+
+
+_exact_gradient = a_pass(exact_gradient)
+_total_weight = a_pass(lambda objective: objective.rows.total_weight())
+#: NaN if the loss is not convex.
+_convex_root = a_pass(lambda objective, params: objective.weighted_root(params, lambda r: r))
+
+
+def _diagonal(objective: LinearObjective, block: Block, rows: Rows, params: Any) -> Any:
+    """The diagonal of each row's curvature or, if that is large, an estimate from one product."""
+    if objective.loss.width <= MOST_CURVED_WIDTH:
+        return objective.row_terms(block, rows, params).curvatures.diagonal(0, 1, 2)
+    z = objective.predictors(block, rows, params)
+    signs = library().sign(scattered(z))
+    return signs * objective.loss.bends(z, rows, signs)
+
+
+@a_pass_in_place
+def _diagonals(objective: LinearObjective, params: Any) -> Any:
+    return objective.matrix.each_row(
+        lambda block, rows: _diagonal(objective, block, rows, params), objective.rows
+    )
+
+
+@a_pass
+def _scalar_product(objective: LinearObjective, curvatures: Any, vector: Any) -> Any:
+    def visit(block: Block, curvatures: Any) -> Any:
+        change, pull_back = objective.predict(block, vector)
+        return pull_back(curvatures * change)
+
+    summed = objective.matrix.total(visit, curvatures)
+    return objective.gradient_from(summed) + objective.penalty() * vector
+
+
+@a_pass
+def _overlaps(objective: LinearObjective, params: Any) -> tuple[Any, ...]:
+    """From the sizes of R's diagonals: XᵀRX's diagonal; their sums; minus the sum of those that are
+    negative; and, for each output, XᵀRX's rows for the heavy columns."""
+    xp, matrix, outputs = library(), objective.matrix, objective.arrangement.outputs
+    axes = np.arange(matrix.columns) == matrix.heavy_columns()[:, None]
+
+    def visit(block: Block, rows: Rows) -> tuple[Any, ...]:
+        signed = _diagonal(objective, block, rows, params)
+        sizes, heavy = abs(signed), block.times(axes.astype(params.dtype))
+        weighted = (sizes[:, :outputs] * heavy[:, h, None] for h in range(len(axes)))
+        overlaps = list(map(block.transposed_times, weighted))
+        diagonal = objective.transposed_times(block.squared(), sizes)
+        return diagonal, sizes.sum(axis=0), xp.minimum(signed, 0).sum(), overlaps
+
+    return matrix.total(visit, objective.rows)
 
 
 class _PredictionLine(Line):
     """Predictions move linearly along a line, so after one pass a try costs O(n), not O(nd)."""
 
-    def __init__(self, objective: LinearObjective, start: Point, direction: jax.Array) -> None:
+    def __init__(self, objective: LinearObjective, start: Point, direction: Any) -> None:
         super().__init__(objective.at, start, direction)
         self.origin = self.origin._replace(point=None)
-        self._objective = objective
-        self._z, self._rate = objective.matrix.each_row(
-            lambda block, rows: (
-                objective.predictors(block, rows, start.params),
-                objective.predict(block, direction)[0],
-            ),
-            objective.rows,
-        )
+        self._objective, self._ray = objective, _ray(objective, start.params, direction)
 
     def at(self, length: Any) -> Trial:
-        length = jnp.asarray(length, self.direction.dtype)
-        objective, rows = self._objective, self._objective.rows
-        z = self._z + length * self._rate
-        losses, slopes = objective.loss.losses_and_slopes(z, rows.targets)
-        rates = (slopes * self._rate).reshape(len(z), -1).sum(axis=1)
-        value, slope = jnp.stack([rows.weigh(losses), rows.weigh(rates)]).sum(axis=1)
+        length = library().asarray(length, self.direction.dtype)[()]
+        value, slope = _along(self._objective, *self._ray, length)
         params = self.start.params + length * self.direction
-        pull = objective.penalty() * params
+        pull = self._objective.penalty() * params
         return Trial(length, value + 0.5 * pull @ params, slope + pull @ self.direction, None)
 
     def passes(self, trial: Trial) -> Any:
         return 2
+
+
+@a_pass_in_place
+def _ray(objective: LinearObjective, params: Any, direction: Any) -> tuple[Any, Any]:
+    def visit(block: Block, rows: Rows) -> tuple[Any, Any]:
+        return objective.predictors(block, rows, params), objective.predict(block, direction)[0]
+
+    return objective.matrix.each_row(visit, objective.rows)
+
+
+@a_pass
+def _along(objective: LinearObjective, z: Any, rate: Any, length: Any) -> tuple[Any, Any]:
+    losses, slopes, _ = objective.loss.terms(z + length * rate, objective.rows)
+    return losses.sum(), library().where(slopes == 0, 0, slopes * rate).sum()

@@ -1,47 +1,51 @@
 """The objective of a nonlinear model, for which z = model(params, x)."""
 
-import dataclasses
+import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.matrices.base import Block, DesignMatrix
+from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.base import Costs
 from jaxreg.objectives.rows import Rows
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.checks import scalar_result, traced_call
 from jaxreg.runtime.flat import Layout
-from jaxreg.runtime.pinning import Pinned
 from jaxreg.runtime.precision import is_traced
+from jaxreg.runtime.tracing import Traced, shaped, trace, unjitted
 
 
-@dataclasses.dataclass(frozen=True)
-class RowModel:
-    """A user's model as a function of flat parameters and one row of a matrix."""
+class RowModel(NamedTuple):
+    """A user's model, and how flat parameters and one row of a matrix become its arguments."""
 
-    function: Pinned
+    function: Callable[..., Any]
     layout: Layout
     #: Whether X was a vector, so that the model expects each x as a scalar.
     scalar_rows: bool
     outputs: int | None
 
-    def __call__(self, params: jax.Array, row: jax.Array) -> jax.Array:
-        x = row[0] if self.scalar_rows else row
+    def traced(self, dtype: np.dtype, features: int) -> Traced:
+        """The model as it is now: a function of the flat parameters and one row."""
+        of_row = functools.partial(_row_output, self._replace(function=unjitted(self.function)))
+        return trace(of_row, shaped((self.layout.size,), dtype), shaped((features,), dtype))
 
-        def predict() -> Any:
-            z = self.function(self.layout.unflatten(params), x)
-            return z.reshape(()) if is_traced(z) and z.size == 1 else z
 
-        if self.outputs is None:
-            return scalar_result("The model", predict).astype(params.dtype)
-        z = jnp.asarray(traced_call("The model", predict), params.dtype)
-        if z.size != self.outputs:
-            raise TypeError(f"The model must return {self.outputs} outputs, not shape {z.shape}.")
-        return z.reshape(self.outputs)
+def _row_output(model: RowModel, params: jax.Array, row: jax.Array) -> jax.Array:
+    def predict() -> Any:
+        z = model.function(model.layout.unflatten(params), row[0] if model.scalar_rows else row)
+        return z.reshape(()) if is_traced(z) and z.size == 1 else z
+
+    if model.outputs is None:
+        return scalar_result("The model", predict).astype(params.dtype)
+    z = jnp.asarray(traced_call("The model", predict), params.dtype)
+    if z.size != model.outputs:
+        raise TypeError(f"The model must return {model.outputs} outputs, not shape {z.shape}.")
+    return z.reshape(model.outputs)
 
 
 class OnlyCounted(DesignMatrix):
@@ -84,7 +88,9 @@ class OnlyCounted(DesignMatrix):
 class ModelObjective(RowObjective):
     """The parameters are the model's, which are all penalised, and then the loss's extra ones."""
 
-    model: RowModel
+    model: Traced
+    #: The number of the model's own parameters.
+    size: int
 
     def predict(self, block: Block, params: jax.Array) -> tuple[jax.Array, Callable[..., Any]]:
         predictors, pull_back = jax.vjp(lambda p: self._predictors(p, block.features), params)
@@ -97,12 +103,13 @@ class ModelObjective(RowObjective):
         return jax.vmap(jax.grad(paired), (None, 0, 0))(params, block.features, slopes)
 
     def penalised(self) -> np.ndarray:
-        return np.arange(self.model.layout.size + self.loss.extras) < self.model.layout.size
+        return np.arange(self.size + self.loss.extras) < self.size
 
     def for_each_parameter(self, norms: jax.Array) -> jax.Array:
         of_outputs, of_extras = jnp.split(norms, [self.loss.outputs or 1])
-        return jnp.hstack([jnp.full(self.model.layout.size, of_outputs.min()), of_extras])
+        return jnp.hstack([jnp.full(self.size, of_outputs.min()), of_extras])
 
+    @a_pass
     def hvp(self, params: jax.Array, vector: jax.Array) -> jax.Array:
         return jax.jvp(lambda p: self.at(p).grad, (params,), (vector,))[1]
 
@@ -110,5 +117,5 @@ class ModelObjective(RowObjective):
         return Costs(hvp=1, hessian=1)
 
     def _predictors(self, params: jax.Array, features: jax.Array) -> jax.Array:
-        own, extra = params[: self.model.layout.size], params[self.model.layout.size :]
+        own, extra = params[: self.size], params[self.size :]
         return self.loss.predictors(jax.vmap(self.model, (None, 0))(own, features), extra)

@@ -1,6 +1,7 @@
 """`Problem`: a loss and data, as a function of one flat vector of parameters."""
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -8,19 +9,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.frames.alignment import require_same_order
 from jaxreg.losses.facts import RowLoss, as_loss
+from jaxreg.matrices.base import DesignMatrix
+from jaxreg.matrices.features import require_finite_rows
+from jaxreg.matrices.storage import Storage
 from jaxreg.objectives.arrangement import Arrangement
 from jaxreg.objectives.data import Data, checked_weights
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.model import ModelObjective, OnlyCounted, RowModel
 from jaxreg.objectives.rows import RowFunction, Rows
 from jaxreg.objectives.rowwise import RowObjective
-from jaxreg.objectives.sampling import draw_sample, sample_size, unusualness
-from jaxreg.objectives.storage import Storage
-from jaxreg.runtime.checks import is_sparse, real_array, require_finite, require_number
-from jaxreg.runtime.compiling import compiled, make_room
+from jaxreg.objectives.sampling import sample_of, sample_size, unusualness
+from jaxreg.runtime.arrays import library
+from jaxreg.runtime.checks import real_array, require_finite, require_number
+from jaxreg.runtime.compiling import make_room
 from jaxreg.runtime.flat import Layout, flatten
-from jaxreg.runtime.pinning import Pinned
 from jaxreg.runtime.precision import (
     as_floats,
     eagerly,
@@ -31,6 +35,7 @@ from jaxreg.runtime.precision import (
     under_transformation,
     working_dtype,
 )
+from jaxreg.wording import words
 
 
 class Parameters(NamedTuple):
@@ -76,8 +81,8 @@ class Problem:
         init: Any = None,
         dtype: Any = None,
     ) -> None:
-        require_number("l2", l2)
-        require_number("l1", l1)
+        require_number(words().option("l2"), l2)
+        require_number(words().option("l1"), l1)
         if not isinstance(intercept, bool | np.bool_):
             raise TypeError(f"intercept must be True or False, not {intercept!r}.")
         if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
@@ -86,26 +91,29 @@ class Problem:
             raise TypeError(
                 "A nonlinear model needs both model=, a function(params, x), and init=."
             )
-        if model is not None and is_sparse(X):
-            raise TypeError("A nonlinear model reads whole rows, so X must be dense, not sparse.")
         self.loss, self.l2, self.l1, self.dtype = as_loss(loss), l2, l1, dtype
         self.intercept = bool(intercept) and model is None
         scalar_rows = model is not None and np.ndim(X) == 1
+        require_same_order({"X": X, "y": y, "weights": weights, "offset": offset})
         with full_precision(), eagerly():
-            self.data = Data.checked(self.loss, X, y, weights, offset, outputs, scalar_rows)
+            self.data = Data.checked(
+                self.loss, X, y, weights, offset, outputs, scalar_rows, model is not None
+            )
         with full_precision():
             self._extra_start, extra_layout = self._checked_extra(extra)
-            self.row_loss = RowFunction(Pinned(self.loss.function), self.data.outputs, extra_layout)
+            self.row_loss = RowFunction(self.loss.function, self.data.outputs, extra_layout)
             self.model: RowModel | None = None
             if model is not None:
                 self._init, layout = flatten("init", init, working_dtype())
                 require_finite("init", self._init)
-                self.model = RowModel(Pinned(model), layout, scalar_rows, self.data.outputs)
+                self.model = RowModel(model, layout, scalar_rows, self.data.outputs)
             if not self.size:
                 raise ValueError(
                     "X has no columns and there is no intercept, so nothing can be fitted."
                 )
             self._use(self.data)
+            if self.data.y.ndim > 1:
+                self.objective()  # which finds out whether the loss suits several values a row
 
     @property
     def size(self) -> int:
@@ -114,7 +122,7 @@ class Problem:
             self.model.layout.size + self.row_loss.extras if self.model else self.arrangement.size
         )
 
-    @property
+    @functools.cached_property
     def arrangement(self) -> Arrangement:
         """How a linear model's parameters are ordered."""
         features, outputs = self.data.X.shape[1], self.data.outputs or 1
@@ -139,11 +147,11 @@ class Problem:
         return self._evaluate(_grad, p=p)
 
     def hessian(self, p: Any) -> np.ndarray:
-        return self._evaluate(_hessian, p=p)
+        return self._evaluate(lambda objective, _, p: objective.hessian(p), p=p)
 
     def hvp(self, p: Any, v: Any) -> np.ndarray:
         """The Hessian at `p` times `v`, without forming the Hessian."""
-        return self._evaluate(_hvp, p=p, v=v)
+        return self._evaluate(lambda objective, _, p, v: objective.hvp(p, v), p=p, v=v)
 
     def unravel(self, p: Any) -> Any:
         """A flat vector as `(coef, intercept)`, or for a nonlinear model shaped like `init`.
@@ -196,39 +204,41 @@ class Problem:
         penalised = self.model.layout.size if self.model else self.arrangement.coefficients
         return as_floats(self.l1 * (np.arange(self.size) < penalised), working_dtype(self.dtype))
 
-    def objective(self, *, pad: bool = False, centre: bool = True) -> RowObjective:
-        """The smooth part, as optimizers see it, in the current precision.
+    def objective(
+        self, *, to_compile: bool = False, pad: bool = False, centre: bool = True
+    ) -> RowObjective:
+        """The smooth part, for optimizers, in the current precision, with the loss as it is now.
 
-        With `pad`, a small X gains rows of no weight, to share its programs with other tables.
+        Unless it is wanted `to_compile`, NumPy reads a linear model's X if it can. With `pad`, a
+        nonlinear model's small X gains rows of no weight, to share its programs with other tables.
         """
-        dtype, length = working_dtype(self.dtype), self._storage.padded_rows() if pad else None
-        rows = self._rows.get((dtype, length)) or self._storage.rows(self.data, dtype, length)
-        if not self.data.is_traced():
-            self._rows[dtype, length] = rows
-        matrix = self._storage.matrix(dtype, length, centre)
-        if self.model and self.data.weights is not None and not self.data.is_traced():
-            matrix = OnlyCounted.of(matrix, rows, self.data.X[self.data.weights.argmax()])
-        common = self.row_loss, matrix, rows, as_floats(self.l2, dtype)
-        return ModelObjective(*common, self.model) if self.model else LinearObjective(*common)
+        dtype, data, model = working_dtype(self.dtype), self.data, self.model
+        to_compile = to_compile or model is not None or under_transformation()
+        length = self._storage.padded_rows() if pad and model else None
+        matrix = self._storage.matrix(dtype, centre, to_compile, length)
+        key = dtype, matrix.on_host, length
+        rows = self._rows.get(key) or self._rows_beside(matrix)
+        if not data.is_traced():
+            self._rows[key] = rows
+        loss, l2 = self.row_loss.traced(dtype, rows.targets), as_floats(self.l2, dtype)[()]
+        if model is None:
+            return LinearObjective(loss, matrix, rows, l2)
+        if data.weights is not None and not data.is_traced():
+            matrix = OnlyCounted.of(matrix, rows, data.X[data.weights.argmax()])
+        traced = model.traced(dtype, data.X.shape[1]).on_device()
+        return ModelObjective(loss, matrix, rows, l2, traced, model.layout.size)
 
-    @property
-    def is_worth_sampling(self) -> bool:
-        return self._unusualness is not None
-
-    def sample(self, objective: LinearObjective) -> LinearObjective | None:
-        """`objective` on a representative sample of the rows, if there are enough to gain by it."""
-        size = sample_size(self.data.X, self.arrangement.columns)
+    def sample(self, objective: LinearObjective) -> dict[str, Any] | None:
+        """The `matrix` and `rows` of a representative sample, if there are enough to gain by it."""
+        size = self._sample_size()
         if size is None or self._unusualness is None:
             return None
-        if size not in self._samples:
-            start = self.default_start()
-            self._samples[size] = draw_sample(objective, self.data, start, self._unusualness, size)
-        return objective.replace(**self._samples[size])
+        return sample_of(objective, self._unusualness, size)
 
     def varied(self, *, y: Any = None, weights: Any = None, **penalties: float) -> Self:
         """The problem with other targets, weights, `l2` or `l1`. It shares this one's X."""
         for name, penalty in penalties.items():
-            require_number(name, penalty)
+            require_number(words().option(name), penalty)
         other = copy.copy(self)
         vars(other).update(penalties)
         if weights is not None:
@@ -236,13 +246,13 @@ class Problem:
         if y is not None:
             other.data = other.data._replace(y=y)
         if other.data is not self.data:
-            other._rows, other._samples = {}, {}
+            other._rows = {}
         return other
 
     def on(self, data: Data) -> Self:
-        """The problem on other data, with the same kind of target."""
+        """The problem on other data that is known to be sound, with the same kind of target."""
         other = copy.copy(self)
-        other._use(data)
+        other._use(data, is_checked=True)
         return other
 
     def on_host(self) -> Self:
@@ -256,21 +266,40 @@ class Problem:
         return self.on(self.data._replace(X=self.data.X[:, chosen], columns=names))
 
     @full_precision()
-    def _use(self, data: Data) -> None:
+    def _use(self, data: Data, is_checked: bool = False) -> None:
         """Check that X is finite. For a large X, the same pass prepares for sampling its rows."""
-        self.data, X = data, data.X
-        self._storage = Storage(data, self.intercept, self.row_loss)
-        self._rows: dict[tuple[np.dtype, int | None], Rows] = {}
-        self._samples: dict[int, dict[str, Any]] = {}
-        self._unusualness, finite = None, False
-        iterative = not (
-            self.model or self.loss.quadratic or is_sparse(X) or under_transformation()
+        self.data = data
+        vars(self).pop("arrangement", None)
+        self._storage = Storage(data.X, data.weights, self.intercept, self.row_loss.row_work)
+        self._rows: dict[tuple[Any, ...], Rows] = {}
+        self._unusualness = None
+        if not (self.model or under_transformation()) and self._sample_size():
+            objective, (picks, pilot) = self.objective(), self._storage.pilot()
+            assert isinstance(objective, LinearObjective)
+            targets = np.asarray(data.y[picks], objective.rows.targets.dtype)
+            self._unusualness, is_finite = unusualness(
+                objective, self.default_start(), pilot, targets
+            )
+            is_checked |= is_finite
+        if not is_checked:
+            require_finite_rows("X", data.X, data.columns)
+
+    def _sample_size(self) -> int | None:
+        return sample_size(
+            self.data.rows, self.arrangement.columns, self._storage.most_sampled_entries
         )
-        if iterative and sample_size(X, self.arrangement.columns):
-            matrix = self._storage.matrix(working_dtype(self.dtype), None, centre=True)
-            self._unusualness, finite = unusualness(X, matrix)
-        if not finite:
-            require_finite("X", X, data.columns)
+
+    def _rows_beside(self, matrix: DesignMatrix) -> Rows:
+        (_, y, weights, offset, *_), loss, dtype = self.data, self.row_loss, matrix.centre.dtype
+        # Whole numbers stay whole where they may be classes, for a loss that indexes by them.
+        indexes = not loss.is_scalar and y.dtype.kind in "iu"
+        with eagerly():  # what is kept must not belong to a caller's trace
+            targets = self._storage.beside(matrix, y, np.dtype(np.int64) if indexes else dtype)
+            offset = self._storage.beside(matrix, offset, dtype)
+            if offset is not None and not loss.is_scalar:
+                pad = jnp.pad if isinstance(offset, jax.Array) else np.pad
+                offset = pad(offset.reshape(len(offset), -1), ((0, 0), (0, loss.extras)))
+            return Rows(targets, self._storage.weights_beside(matrix, weights, dtype), offset)
 
     def _checked_extra(self, extra: Any) -> tuple[Any, Layout | None]:
         declared, y = self.loss.extra, self.data.y
@@ -290,18 +319,19 @@ class Problem:
                 raise ValueError(f"extra must be shaped like {declared} for the {self.loss} loss.")
         return start, layout
 
-    def _evaluate(self, function: Callable[..., jax.Array], **vectors: Any) -> Any:
+    def _evaluate(self, function: Callable[..., Any], **vectors: Any) -> Any:
         make_room()
         with full_precision():
             # Without centring, each entry's rounding error is that of the plain formula.
             objective = self.objective(pad=True, centre=False)
-            dtype = objective.matrix.centre.dtype
-            arrays = [as_floats(self.vector(*item), dtype) for item in vectors.items()]
+            arrays = [as_floats(self.vector(*item), objective.l2.dtype) for item in vectors.items()]
             l1 = self.l1_weights()
-            return to_host(function(objective, np.zeros((), dtype) if l1 is None else l1, *arrays))
+            return to_host(function(objective, 0 if l1 is None else l1, *arrays))
 
 
-_value = compiled(lambda objective, l1, p: objective.at(p).value + jnp.sum(l1 * p * jnp.sign(p)))
-_grad = compiled(lambda objective, l1, p: objective.at(p).grad + l1 * jnp.sign(p))
-_hessian = compiled(lambda objective, _, p: objective.hessian(p))
-_hvp = compiled(lambda objective, _, p, vector: objective.hvp(p, vector))
+def _value(objective: RowObjective, l1: Any, p: Any) -> Any:
+    return objective.at(p).value + (l1 * p * library().sign(p)).sum()
+
+
+def _grad(objective: RowObjective, l1: Any, p: Any) -> Any:
+    return objective.at(p).grad + l1 * library().sign(p)

@@ -4,7 +4,8 @@ With one output and nothing extra the predictor is a scalar, and otherwise a vec
 JAX's derivatives with respect to it are all that the solvers need of a loss.
 """
 
-import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,33 +13,37 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.matrices.partition import gathered
+from jaxreg.objectives.degree import is_quadratic
+from jaxreg.runtime.arrays import library
 from jaxreg.runtime.checks import scalar_result
 from jaxreg.runtime.flat import Layout
-from jaxreg.runtime.pinning import Pinned
+from jaxreg.runtime.kernels import each_row
+from jaxreg.runtime.precision import under_transformation
+from jaxreg.runtime.struct import Struct
+from jaxreg.runtime.tracing import Traced, shaped, trace, unjitted
+
+#: A row's curvature has the square of its predictor's entries. Past this many it is not formed.
+MOST_CURVED_WIDTH = 32
 
 
 class Rows(NamedTuple):
     """What each row holds besides its features."""
 
     targets: Any
-    weights: jax.Array | None = None
+    weights: Any = None
     #: Shaped like the predictors.
-    offsets: jax.Array | None = None
+    offsets: Any = None
 
-    def weigh(self, per_row: jax.Array) -> jax.Array:
-        """Times the weights. A row of zero weight gives zero even if its loss overflows."""
+    def weigh(self, per_row: Any) -> Any:
+        return per_row if self.weights is None else _weighed(self._weights_like(per_row), per_row)
+
+    def unweigh(self, per_row: Any) -> Any:
         if self.weights is None:
             return per_row
         weights = self._weights_like(per_row)
-        return jnp.where(weights == 0, 0, weights * per_row)
+        return per_row / (weights + (weights == 0))
 
-    def unweigh(self, per_row: jax.Array) -> jax.Array:
-        if self.weights is None:
-            return per_row
-        weights = self._weights_like(per_row)
-        return per_row / jnp.where(weights == 0, 1, weights)
-
-    def shift(self, predictors: jax.Array) -> jax.Array:
+    def shift(self, predictors: Any) -> Any:
         return predictors if self.offsets is None else predictors + self.offsets
 
     def total_weight(self) -> Any:
@@ -47,23 +52,26 @@ class Rows(NamedTuple):
     def weights_on_host(self) -> np.ndarray:
         return np.ones(len(self.targets)) if self.weights is None else gathered(self.weights)
 
-    def is_counted(self) -> jax.Array:
-        return self.weigh(jnp.ones(len(self.targets))) > 0
+    def is_counted(self) -> Any:
+        return library().ones(len(self.targets), bool) if self.weights is None else self.weights > 0
 
     def counted(self) -> Any:
         """The number of rows that have any weight."""
-        return len(self.targets) if self.weights is None else jnp.count_nonzero(self.weights)
+        return len(self.targets) if self.weights is None else library().count_nonzero(self.weights)
 
-    def _weights_like(self, per_row: jax.Array) -> jax.Array:
-        assert self.weights is not None
-        return jnp.expand_dims(self.weights, range(1, per_row.ndim))
+    def _weights_like(self, per_row: Any) -> Any:
+        return self.weights[(slice(None),) + (None,) * (per_row.ndim - 1)]
 
 
-@dataclasses.dataclass(frozen=True)
-class RowFunction:
-    """A user's loss, called with a predictor. Methods take all the rows of a block."""
+def _weighed(weights: Any, values: Any) -> Any:
+    """A row of zero weight gives zero even if its loss overflows."""
+    return library().where(weights == 0, 0, weights * values)
 
-    function: Pinned
+
+class RowFunction(NamedTuple):
+    """A user's loss, and how a predictor becomes its arguments."""
+
+    function: Callable[..., Any]
     #: The length of z; None if z is a scalar.
     outputs: int | None = None
     extra: Layout | None = None
@@ -81,33 +89,121 @@ class RowFunction:
         """The number of entries in a predictor."""
         return (self.outputs or 1) + self.extras
 
-    def __call__(self, predictor: jax.Array, y: jax.Array) -> jax.Array:
-        def summed() -> Any:
-            value = self.function(*self._arguments(predictor, y))
-            # A loss for one target serves for several, one each.
-            return (
-                value.sum() if y.ndim and getattr(value, "shape", ()) == (self.outputs,) else value
+    @property
+    def row_work(self) -> int:
+        """How many numbers a pass holds for each row: its curvature, or else several vectors."""
+        return self.width * (self.width if self.width <= MOST_CURVED_WIDTH else 8)
+
+    def traced(self, dtype: np.dtype, targets: Any) -> "TracedLoss":
+        """The loss as it is now, for targets like these."""
+        predictor = shaped(() if self.is_scalar else (self.width,), dtype)
+        of_row = functools.partial(_row_loss, self._replace(function=unjitted(self.function)))
+        function = trace(of_row, predictor, shaped(targets.shape[1:], targets.dtype))
+        return TracedLoss(function, self.outputs, self.extras, self.is_scalar)
+
+
+def _row_loss(loss: RowFunction, predictor: jax.Array, y: jax.Array) -> jax.Array:
+    z, extra = predictor, []
+    if not loss.is_scalar:
+        z = predictor[0] if loss.outputs is None else predictor[: loss.outputs]
+        extra = [loss.extra.unflatten(predictor[loss.outputs or 1 :])] if loss.extra else []
+
+    def summed() -> Any:
+        value = loss.function(z, y, *extra)
+        if not y.ndim or getattr(value, "shape", ()) != ((loss.outputs or len(y)),):
+            return value
+        if loss.outputs is None:
+            raise ValueError(
+                f"y has {len(y)} values for each row, and the loss returns one for each; "
+                f"for several targets, pass outputs={len(y)}."
             )
+        if _takes_one_z(loss, z, y, extra):
+            raise ValueError(
+                "The loss reads all of a row's values with a single z, so outputs would count each "
+                f"row {loss.outputs} times; leave it out."
+            )
+        return value.sum()  # a loss for one target serves for several, one each
 
-        return scalar_result("The loss", summed).astype(predictor.dtype)
+    return scalar_result("The loss", summed).astype(predictor.dtype)
 
-    def predictors(self, z: jax.Array, extra: jax.Array) -> jax.Array:
+
+def _takes_one_z(loss: RowFunction, z: jax.Array, y: jax.Array, extra: list[Any]) -> bool:
+    try:
+        return not jnp.ndim(loss.function(z[0], y, *extra))
+    except (IndexError, TypeError, ValueError):
+        return False
+
+
+class Terms(NamedTuple):
+    """For each row, times its weight. A curvature is a square matrix, even of a scalar."""
+
+    losses: Any
+    slopes: Any
+    curvatures: Any = None
+
+
+class TracedLoss(Struct):
+    """A row's loss and its derivatives, for all the rows of a block."""
+
+    function: Traced
+    outputs: int | None
+    extras: int
+    is_scalar: bool
+
+    @property
+    def width(self) -> int:
+        return (self.outputs or 1) + self.extras
+
+    @property
+    def is_quadratic(self) -> bool:
+        return is_quadratic(self.function.program, len(self.function.captured))
+
+    def predictors(self, z: Any, extra: Any) -> Any:
         if self.is_scalar:
             return z.reshape(len(z))
-        return jnp.hstack([z.reshape(len(z), -1), jnp.broadcast_to(extra, (len(z), len(extra)))])
+        xp, z = library(), z.reshape(len(z), -1)
+        return xp.hstack([z, xp.broadcast_to(extra, (len(z), len(extra)))]) if self.extras else z
 
-    def losses_and_slopes(self, predictors: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return jax.vmap(jax.value_and_grad(self))(predictors, y)
+    def terms(self, predictors: Any, rows: Rows, curved: bool = False) -> Terms:
+        """Unless `curved`, curvatures come only if they spare the host another program."""
+        if curved or not (under_transformation() or self.width > MOST_CURVED_WIDTH):
+            return Terms(*self._each_row(_second_order, self.width**2, predictors, rows))
+        return Terms(*self._each_row(_first_order, 0, predictors, rows))
 
-    def curvatures(self, predictors: jax.Array, y: jax.Array) -> jax.Array:
-        """A square matrix for each row, even if the predictor is a scalar."""
-        curvatures = jax.vmap(jax.jacfwd(jax.grad(self)))(predictors, y)
-        return curvatures.reshape(-1, self.width, self.width)
+    def bends(self, predictors: Any, rows: Rows, changes: Any) -> Any:
+        """Each row's curvature times its change of predictor."""
+        if under_transformation() or self.width > MOST_CURVED_WIDTH:
+            return self._each_row(_bend, self.width, predictors, rows, changes)[0]
+        curvatures = self.terms(predictors, rows).curvatures
+        return np.einsum("nij,nj->ni", curvatures, changes.reshape(len(changes), -1)).reshape(
+            changes.shape
+        )
 
-    def _arguments(self, predictor: jax.Array, y: jax.Array) -> tuple[Any, ...]:
-        if self.is_scalar:
-            return predictor, y
-        z = predictor[0] if self.outputs is None else predictor[: self.outputs]
-        if self.extra is None:
-            return z, y
-        return z, y, self.extra.unflatten(predictor[self.outputs or 1 :])
+    def _each_row(self, derive: Any, entries: int, predictors: Any, rows: Rows, *more: Any) -> Any:
+        weights = predictors.dtype.type(1) if rows.weights is None else rows.weights
+        if rows.weights is None and under_transformation():
+            weights = None
+        arrays = predictors, rows.targets, weights, *more
+        return each_row(derive, self.function, *arrays, entries=entries + 2 * self.width + 3)
+
+
+def _first_order(loss: Traced, predictor: jax.Array, y: jax.Array, weight: Any) -> tuple[Any, ...]:
+    found = jax.value_and_grad(loss)(predictor, y)
+    return found if weight is None else tuple(_weighed(weight, part) for part in found)
+
+
+def _second_order(loss: Traced, predictor: jax.Array, y: jax.Array, weight: Any) -> tuple[Any, ...]:
+    def along(change: jax.Array) -> tuple[Any, jax.Array]:
+        first, bent = jax.jvp(lambda z: _first_order(loss, z, y, weight), (predictor,), (change,))
+        return first, bent[1]
+
+    if not predictor.ndim:
+        first, curvature = along(jnp.ones_like(predictor))
+        return *first, curvature.reshape(1, 1)
+    axes = jnp.eye(len(predictor), dtype=predictor.dtype)
+    first, curvature = jax.vmap(along, out_axes=(None, 0))(axes)
+    return *first, curvature
+
+
+def _bend(loss: Traced, predictor: jax.Array, y: jax.Array, weight: Any, change: Any) -> Any:
+    return (jax.jvp(lambda z: _first_order(loss, z, y, weight)[1], (predictor,), (change,))[1],)

@@ -4,108 +4,85 @@ Rows are drawn in proportion to how unusual they are and weighted back, so rare 
 classes are present, and the order of the rows does not matter.
 """
 
-import functools
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.matrices.base import DesignMatrix
-from jaxreg.matrices.dense import dense_matrix
-from jaxreg.matrices.partition import BY_ROWS
-from jaxreg.matrices.resident import ResidentMatrix
-from jaxreg.matrices.streamed import Streamed
-from jaxreg.objectives.data import Data
-from jaxreg.objectives.krylov import scattered
+from jaxreg.matrices.base import Block
+from jaxreg.matrices.drawing import drawn
+from jaxreg.matrices.passes import a_pass_in_place
 from jaxreg.objectives.linear import LinearObjective
-from jaxreg.objectives.rows import Rows
-from jaxreg.objectives.storage import device_rows
-from jaxreg.runtime.compiling import compiled
-from jaxreg.runtime.precision import library_of
-from jaxreg.runtime.remote import Remote, evenly_spread
+from jaxreg.objectives.rows import MOST_CURVED_WIDTH, Rows
+from jaxreg.runtime.arrays import library, scattered
 
-_MOST_STREAMED_ENTRIES = 2**25
-
-
-def unusualness(X: Any, matrix: DesignMatrix) -> tuple[jax.Array, bool]:
-    """Each row's squared distance from the centre, in standard deviations; and if X is finite."""
-    pilot = (X.pilot if isinstance(X, Remote) else X[evenly_spread(len(X))]) - matrix.centre
-    with np.errstate(all="ignore"):
-        # A column that is constant in the pilot gets a huge factor: any other value is rare.
-        factors = np.nan_to_num(1 / np.mean(pilot**2, axis=0), nan=1, posinf=1e30)
-    squares, finite = _weighted_squares(matrix, factors)
-    return squares, bool(finite)
+#: With fewer rows than this, a pass takes less time than drawing a sample would save.
+LEAST_SAMPLED_ROWS = 20_000
+# The mean of two squared projections exceeds this many times its own mean in one row of twenty.
+_USUAL_DISTANCE = 3
+# Enough to be drawn for certain. With more, a few rows could take all the draws.
+_MOST_UNUSUAL = 1024
 
 
-@compiled
-def _weighted_squares(matrix: DesignMatrix, factors: jax.Array) -> tuple[jax.Array, jax.Array]:
-    squares = matrix.each_row(lambda block, _: block.mapped(jnp.square).features_times(factors))
-    return squares, jnp.isfinite(squares.sum())
-
-
-def sample_size(X: Any, columns: int) -> int | None:
+def sample_size(rows: int, columns: int, most_entries: float) -> int | None:
     """Enough rows for a good Hessian that costs a few passes; None if all would do as well."""
-    rows = X.shape[0]
-    affordable = _MOST_STREAMED_ENTRIES if isinstance(X, Streamed) else 200 * rows
-    size = min(max(rows // 32, 100 * columns), max(affordable // columns, 10 * columns), rows // 4)
-    return size if size >= 8 * columns and rows >= 20_000 else None
+    affordable = int(min(most_entries, 200 * rows)) // columns
+    size = min(max(rows // 32, 300 * columns), max(affordable, 10 * columns), rows // 4)
+    return size if size >= 8 * columns and rows >= LEAST_SAMPLED_ROWS and most_entries else None
 
 
-def draw_sample(
-    objective: LinearObjective, data: Data, start: np.ndarray, unusual: jax.Array, size: int
-) -> dict[str, Any]:
-    """The `matrix` and `rows` of the sample's objective."""
-    matrix, chances = objective.matrix, _chances(objective, start, unusual, size)
-    if isinstance(matrix, ResidentMatrix):
-        share = -(-size // len(matrix.partition.devices))
-        features, rows = _draw_on_each_device(matrix, objective.rows, chances, share)
-        return {"matrix": matrix.replace(features=features), "rows": rows}
-    picks, weights = _draw(np.asarray(chances), np.random.default_rng(0).random(size))
-    drawn, centre = data.on_rows(picks), matrix.centre
-    weights = weights * (1 if drawn.weights is None else drawn.weights)
-    rows = device_rows(drawn._replace(weights=weights), objective.loss, centre.dtype)
-    matrix = dense_matrix(drawn.X, centre, matrix.intercept, objective.loss.width**2)
-    return {"matrix": matrix, "rows": rows}
+def unusualness(objective: LinearObjective, start: Any, pilot: np.ndarray, targets: Any) -> Any:
+    """How much each row stands out from some `pilot` rows, which have these `targets`.
 
-
-def _draw(chances: Any, fractions: Any) -> tuple[Any, Any]:
-    """Rows and their weights: one draw from each of some equal shares of the total chance."""
-    library = library_of(chances)
-    cumulative = library.cumsum(chances, dtype=np.float64)
-    share = cumulative[-1] / len(fractions)
-    picks = library.searchsorted(cumulative, (library.arange(len(fractions)) + fractions) * share)
-    return picks, share / chances[picks]
-
-
-@functools.partial(compiled, static=("size",))
-def _draw_on_each_device(
-    matrix: ResidentMatrix, rows: Rows, chances: jax.Array, size: int
-) -> tuple[jax.Array, Rows]:
-    def draw(features: jax.Array, rows: Rows, chances: jax.Array) -> tuple[jax.Array, Rows]:
-        picks, weights = _draw(chances, (1 + scattered(jnp.zeros(size))) / 2)
-        drawn = jax.tree.map(lambda column: column[picks], rows)
-        weights = drawn.weigh(weights.astype(matrix.centre.dtype))
-        return features[picks], drawn._replace(weights=weights)
-
-    return matrix.partition.on_each_device(draw, BY_ROWS)(matrix.features, rows, chances)
-
-
-@compiled
-def _chances(
-    objective: LinearObjective, start: jax.Array, unusual: jax.Array, size: int
-) -> jax.Array:
-    rows, count, arrangement = objective.rows, len(unusual), objective.arrangement
+    Also whether all of X is sure to be finite.
+    """
+    # A column that is constant in the pilot gets a huge factor: any other value is rare.
+    spreads = np.sqrt(np.mean((pilot - objective.matrix.centre) ** 2, axis=0) * pilot.shape[1])
+    factors = np.nan_to_num(1 / spreads, nan=1, posinf=1e15)
+    # Two projections tell a row's distance from the centre well enough, at no cost beyond reading.
+    projections = np.zeros((2, objective.matrix.columns), start.dtype)
+    projections[:, : len(factors)] = factors * np.sign(scattered(projections[:, : len(factors)]))
     # Rows of a rare class stand out by their slope at the start.
-    z = jnp.full((count, arrangement.outputs), 1e-30, start.dtype)
-    predictors = rows.shift(objective.loss.predictors(z, arrangement.extra(start)))
-    _, slopes = objective.loss.losses_and_slopes(predictors, rows.targets)
-    slopes = jnp.nan_to_num(slopes, posinf=0, neginf=0).reshape(count, -1)[:, : arrangement.outputs]
-    surprise = jnp.abs(slopes - rows.weigh(slopes).sum(axis=0) / rows.total_weight())
-    usual_surprise = rows.weigh(surprise).sum(axis=0) / rows.total_weight()
-    surprise = jnp.where(usual_surprise > 0, surprise / usual_surprise, 0).mean(axis=1)
-    # Beyond the caps a row is certain to be drawn, and more chance would only draw it again.
-    certain = count / size
-    distance = 1 + jnp.minimum(unusual / objective.matrix.columns, 4 * certain)
-    chances = rows.weigh(distance * (1 + surprise))
-    return jnp.minimum(chances, certain * chances.mean())
+    slopes = _slopes_at_zero(objective, start, targets)
+    usual = slopes.mean(axis=0)
+    surprise = abs(slopes - usual).mean(axis=0) + 1e-6 * abs(usual)
+    per_surprise = np.where(surprise > 0, 1 / surprise, 0) / len(usual)
+    total, unusual = _unusualness(objective, start, projections, usual, per_surprise)
+    return unusual, bool(np.isfinite(np.asarray(total)))
+
+
+def sample_of(objective: LinearObjective, unusual: Any, size: int) -> dict[str, Any]:
+    """The `matrix` and `rows` of the sample's objective."""
+    rows, row_work = objective.rows, min(objective.loss.width, MOST_CURVED_WIDTH) ** 2
+    matrix, rows, counts = drawn(
+        objective.matrix, rows, _chances(objective, unusual), size, row_work
+    )
+    weights = counts if rows.weights is None else counts * rows.weights
+    return {"matrix": matrix, "rows": rows._replace(weights=weights)}
+
+
+def _slopes_at_zero(objective: LinearObjective, start: Any, targets: Any) -> Any:
+    xp, loss, outputs = library(), objective.loss, objective.arrangement.outputs
+    z = xp.full((len(targets), outputs), 1e-30, start.dtype)
+    slopes = loss.terms(
+        loss.predictors(z, objective.arrangement.extra(start)), Rows(targets)
+    ).slopes
+    slopes = slopes.reshape(len(targets), -1)[:, :outputs]
+    return xp.where(xp.isfinite(slopes), slopes, 0)
+
+
+@a_pass_in_place
+def _unusualness(
+    objective: LinearObjective, start: Any, projections: Any, usual: Any, per_surprise: Any
+) -> Any:
+    def visit(block: Block, rows: Rows) -> Any:
+        distance = (block.times(projections[0]) ** 2 + block.times(projections[1]) ** 2) / 2
+        surprise = abs(_slopes_at_zero(objective, start, rows.targets) - usual) @ per_surprise
+        unusual = library().maximum(distance - (_USUAL_DISTANCE - 1), 1) * (1 + surprise)
+        return distance.sum(), library().fmin(unusual, _MOST_UNUSUAL)
+
+    return objective.matrix.scan(visit, objective.rows)
+
+
+@a_pass_in_place
+def _chances(objective: LinearObjective, unusual: Any) -> Any:
+    return objective.rows.weigh(unusual)

@@ -3,7 +3,6 @@
 from typing import Any, ClassVar, Self
 
 from jaxreg.objectives.base import Objective
-from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.point import Point
 from jaxreg.runtime.flat import Layout
 from jaxreg.runtime.struct import Struct
@@ -44,8 +43,4 @@ class Optimizer(Struct):
 
     def for_layout(self, layout: Layout | None) -> Self:
         """The optimizer to run, given the pytree that the flat parameters stand for."""
-        return self
-
-    def informed(self, curvature: Curvature) -> Self:
-        """The optimizer to go on with, after a test for convergence has computed `curvature`."""
         return self

@@ -2,12 +2,11 @@
 
 from typing import Any, ClassVar, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import lax
+import numpy as np
 
-from jaxreg.objectives.point import Line, Trial, select
+from jaxreg.objectives.point import Line, Trial
 from jaxreg.optimizers.steps import StepContext, StepRule
+from jaxreg.runtime.arrays import library, select, while_loop
 from jaxreg.runtime.checks import require_number
 from jaxreg.runtime.precision import epsilon, is_traced
 
@@ -59,22 +58,21 @@ class _Bracket(NamedTuple):
     low: Trial
     high: Trial
     #: The widths before the last try, and the one before it.
-    widths: tuple[jax.Array, jax.Array]
-    next_length: jax.Array
+    widths: tuple[Any, Any]
+    next_length: Any
     tries: Any
     done: Any
 
 
-def search(
-    line: Line, guess: jax.Array, decrease: Any, flatness: Any, longest: float = jnp.inf
-) -> Trial:
+def search(line: Line, guess: Any, decrease: Any, flatness: Any, longest: float = np.inf) -> Trial:
     """A step that lowers the value enough and is either flat enough or as long as `longest`."""
-    resolution = jnp.maximum(jnp.minimum(flatness, 1e-6), 4 * epsilon(guess))
+    xp = library()
+    resolution = xp.maximum(xp.minimum(flatness, 1e-6), 4 * epsilon(guess))
 
     def narrow(bracket: _Bracket) -> _Bracket:
         trial = line.at(bracket.next_length)
         lower = line.decreases(trial, decrease) & (line.rise(bracket.low, trial) <= 0)
-        flat = jnp.abs(trial.slope) <= flatness * jnp.abs(line.origin.slope)
+        flat = abs(trial.slope) <= flatness * abs(line.origin.slope)
         accepted = (flat | (trial.length >= longest)) & line.decreases(trial, decrease)
         short = accepted | (lower & (trial.slope < 0))
         low = select(short, trial, bracket.low)
@@ -83,33 +81,34 @@ def search(
         slow = width > 0.5 * bracket.widths[1]
         length = _next_length(line, low, high, slow, bracket.tries)
         exhausted = (width <= resolution * low.length) | ~line.moves(high.length)
-        done = accepted | exhausted | ~jnp.isfinite(length) | (bracket.tries + 1 >= _MAX_TRIES)
+        done = accepted | exhausted | ~xp.isfinite(length) | (bracket.tries + 1 >= _MAX_TRIES)
         return _Bracket(low, high, (width, bracket.widths[0]), length, bracket.tries + 1, done)
 
-    far = jnp.full_like(guess, jnp.inf)
-    start = _Bracket(line.origin, Trial(far, far, far, None), (far, far), guess, 0, False)
-    bracket = lax.while_loop(lambda bracket: ~bracket.done, narrow, start)
+    far = xp.full_like(guess, np.inf)
+    start = _Bracket(line.origin, Trial(far, far, far, None), (far, far), guess, 0, np.False_)
+    bracket = while_loop(lambda bracket: ~bracket.done, narrow, start)
     return bracket.low._replace(tries=bracket.tries)
 
 
-def _next_length(line: Line, low: Trial, high: Trial, slow: jax.Array, tries: Any) -> jax.Array:
+def _next_length(line: Line, low: Trial, high: Trial, slow: Any, tries: Any) -> Any:
+    xp = library()
     # The factor grows with each try, so a guess wrong by 300 orders of magnitude is survived.
-    leap = jnp.exp2(jnp.maximum(tries, 2).astype(low.length.dtype))
+    leap = xp.exp2(xp.maximum(tries, 2).astype(low.length.dtype))
     width = high.length - low.length
     fraction = _cubic_minimum(low.slope * width, high.slope * width, line.rise(low, high))
-    fraction = jnp.where((fraction > 0) & (fraction < 1) & ~slow, fraction, 0.5)
+    fraction = xp.where((fraction > 0) & (fraction < 1) & ~slow, fraction, 0.5)
     # A cubic fitted to an exponential wall asks for a tiny step.
-    fraction = jnp.where(low.length == 0, jnp.maximum(fraction, 1 / leap**4), fraction)
+    fraction = xp.where(low.length == 0, xp.maximum(fraction, 1 / leap**4), fraction)
     length = low.length + fraction * width
-    length = jnp.where((low.length == 0) & (tries >= 2), jnp.minimum(length, width / leap), length)
+    length = xp.where((low.length == 0) & (tries >= 2), xp.minimum(length, width / leap), length)
     wide = (low.length > 0) & (high.length > 100 * low.length) & (tries >= 2)
-    length = jnp.where(wide, jnp.sqrt(low.length) * jnp.sqrt(high.length), length)
-    return jnp.where(jnp.isinf(high.length), low.length * leap, length)
+    length = xp.where(wide, xp.sqrt(low.length) * xp.sqrt(high.length), length)
+    return xp.where(xp.isinf(high.length), low.length * leap, length)
 
 
-def _cubic_minimum(first_slope: jax.Array, last_slope: jax.Array, rise: jax.Array) -> jax.Array:
+def _cubic_minimum(first_slope: Any, last_slope: Any, rise: Any) -> Any:
     """Where in [0, 1] the cubic with these end slopes and this rise is least; NaN if nowhere."""
     quadratic = 3 * rise - 2 * first_slope - last_slope
     cubic = first_slope + last_slope - 2 * rise
     quadratic, cubic = quadratic / -first_slope, cubic / -first_slope
-    return 1 / (quadratic + jnp.sqrt(quadratic**2 + 3 * cubic))
+    return 1 / (quadratic + library().sqrt(quadratic**2 + 3 * cubic))

@@ -2,21 +2,21 @@
 
 from typing import Any, ClassVar, NamedTuple
 
-import jax
-import jax.numpy as jnp
+import numpy as np
 
 from jaxreg.objectives.base import Objective
-from jaxreg.objectives.point import Line, Point, select
+from jaxreg.objectives.point import Line, Point
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.bracketing import Wolfe
 from jaxreg.optimizers.steps import Fixed, Schedule, StepContext, StepRule, as_step_rule
+from jaxreg.runtime.arrays import library, select
 from jaxreg.runtime.struct import renamed
 
 
 class DescentState(NamedTuple):
-    taken: jax.Array
+    taken: Any
     #: The last step's length times the slope at its start.
-    predicted_change: jax.Array
+    predicted_change: Any
     memory: Any
 
 
@@ -41,20 +41,19 @@ class Descent(Optimizer):
 
         cls.__init__ = __init__  # type: ignore[method-assign]
 
-    def direction(self, objective: Objective, point: Point, memory: Any) -> jax.Array:
+    def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
         raise NotImplementedError
 
     def init_memory(self, point: Point) -> Any:
         return ()
 
-    def remember(self, memory: Any, before: Point, after: Point, direction: jax.Array) -> Any:
+    def remember(self, memory: Any, before: Point, after: Point, direction: Any) -> Any:
         """The memory after a step. If the search failed, `after` is `before`."""
         return memory
 
     def init(self, objective: Objective, point: Point) -> DescentState:
-        return DescentState(
-            jnp.zeros((), int), jnp.zeros_like(point.value), self.init_memory(point)
-        )
+        xp = library()
+        return DescentState(xp.zeros((), int), xp.zeros_like(point.value), self.init_memory(point))
 
     def step(self, objective: Objective, point: Point, state: DescentState) -> tuple[Point, Any]:
         direction = self.direction(objective, point, state.memory)
@@ -74,23 +73,24 @@ class Descent(Optimizer):
     def searches(self) -> bool:
         return self.rule.descends
 
-    def _guess(self, line: Line, state: DescentState) -> jax.Array:
+    def _guess(self, line: Line, state: DescentState) -> Any:
+        xp = library()
         if self.scaled:
-            return jnp.ones_like(line.start.value)
+            return xp.ones_like(line.start.value)
         # Expect the same first-order change as last time; at first, move by at most 1.
         repeated = state.predicted_change / line.origin.slope
-        first = 1 / jnp.maximum(jnp.max(jnp.abs(line.direction)), 1)
-        return jnp.where((repeated > 0) & (repeated < jnp.inf), repeated, first)
+        first = 1 / xp.maximum(xp.max(abs(line.direction)), 1)
+        return xp.where((repeated > 0) & (repeated < np.inf), repeated, first)
 
 
 def never_uphill(before: Point, after: Point) -> Point:
     """Where values tie within rounding, the slopes showed a fall: keep the lower reading."""
     level = after.is_finite() & (after.value <= before.value + before.rounding)
-    return select(level, after._replace(value=jnp.minimum(after.value, before.value)), before)
+    return select(level, after._replace(value=library().minimum(after.value, before.value)), before)
 
 
 class GradientDescent(Descent):
     """x ← x − η∇f. `step` gives η: a number, a schedule, or a search (`Wolfe()` if omitted)."""
 
-    def direction(self, objective: Objective, point: Point, memory: Any) -> jax.Array:
+    def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
         return -point.grad

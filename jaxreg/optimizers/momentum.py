@@ -2,13 +2,12 @@
 
 from typing import Any, ClassVar, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import lax
+import numpy as np
 
 from jaxreg.objectives.base import Objective
-from jaxreg.objectives.point import Point, select
+from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
+from jaxreg.runtime.arrays import library, select, while_loop
 from jaxreg.runtime.checks import require_number
 
 _GROWTH = 1.1
@@ -24,19 +23,19 @@ class HeavyBall(Optimizer):
         require_number("rate", self.rate, positive=True)
         require_number("momentum", self.momentum, below=1)
 
-    def init(self, objective: Objective, point: Point) -> jax.Array:
-        return jnp.zeros_like(point.params)
+    def init(self, objective: Objective, point: Point) -> Any:
+        return library().zeros_like(point.params)
 
-    def step(self, objective: Objective, point: Point, state: jax.Array) -> tuple[Point, Any]:
+    def step(self, objective: Objective, point: Point, state: Any) -> tuple[Point, Any]:
         velocity = self.momentum * state - self.rate * point.grad
         return objective.at(point.params + velocity), velocity
 
 
 class _Momentum(NamedTuple):
-    velocity: jax.Array
+    velocity: Any
     #: The t of Nesterov's sequence.
-    weight: jax.Array
-    rate: jax.Array
+    weight: Any
+    rate: Any
 
 
 class Nesterov(Optimizer):
@@ -54,14 +53,14 @@ class Nesterov(Optimizer):
             require_number("rate", self.rate, positive=True)
 
     def init(self, objective: Objective, point: Point) -> _Momentum:
-        one = jnp.ones_like(point.value)
-        rate = (
-            one / jnp.maximum(jnp.max(jnp.abs(point.grad)), 1) if self.rate is None else self.rate
-        )
-        return _Momentum(jnp.zeros_like(point.params), 0 * one, one * rate)
+        xp = library()
+        one = xp.ones_like(point.value)
+        rate = one / xp.maximum(xp.max(abs(point.grad)), 1) if self.rate is None else self.rate
+        return _Momentum(xp.zeros_like(point.params), 0 * one, one * rate)
 
     def step(self, objective: Objective, point: Point, state: _Momentum) -> tuple[Point, Any]:
-        weight = 0.5 + jnp.sqrt(0.25 + state.weight**2)
+        xp = library()
+        weight = 0.5 + xp.sqrt(0.25 + state.weight**2)
         ahead = objective.at(point.params + (state.weight - 1) / weight * state.velocity)
         ahead = select(ahead.is_finite(), ahead, point)  # momentum can leave the function's domain
         if self.rate is None:
@@ -70,7 +69,7 @@ class Nesterov(Optimizer):
             after, rate = _proximal_step(objective, ahead, state.rate), state.rate
         velocity = after.params - point.params
         if self.restart:
-            weight = jnp.where((ahead.params - after.params) @ velocity > 0, 1, weight)
+            weight = xp.where((ahead.params - after.params) @ velocity > 0, 1, weight)
         return after, _Momentum(velocity, weight, rate)
 
 
@@ -80,12 +79,14 @@ class FISTA(Nesterov):
     proximal: ClassVar[bool] = True
 
 
-def _proximal_step(objective: Objective, point: Point, rate: jax.Array) -> Point:
+def _proximal_step(objective: Objective, point: Point, rate: Any) -> Point:
     return objective.at(objective.proximal_map(point.params - rate * point.grad, rate))
 
 
-def _backtrack(objective: Objective, point: Point, rate: jax.Array) -> tuple[Point, jax.Array]:
+def _backtrack(objective: Objective, point: Point, rate: Any) -> tuple[Point, Any]:
     """Halve the rate until it is below one over the curvature along the step."""
+
+    xp = library()
 
     def attempt(search: tuple[Any, ...]) -> tuple[Any, ...]:
         rate, tries = search[1] / 2, search[2] + 1
@@ -94,10 +95,10 @@ def _backtrack(objective: Objective, point: Point, rate: jax.Array) -> tuple[Poi
         smooth_rise = after.value - point.value - objective.l1_change(point.params, after.params)
         bend = 2 * (smooth_rise - point.grad @ move)
         # Near the minimum that is lost in rounding, while the gradients still show it.
-        bend = jnp.where(jnp.abs(bend) > 8 * point.rounding, bend, (after.grad - point.grad) @ move)
+        bend = xp.where(abs(bend) > 8 * point.rounding, bend, (after.grad - point.grad) @ move)
         return after, rate, tries, (after.is_finite() & (rate * bend <= move @ move)) | (rate == 0)
 
-    start = (point, 2 * rate, 0, False)
-    after, rate, tries, _ = lax.while_loop(lambda search: ~search[3], attempt, start)
+    start = (point, 2 * rate, 0, np.False_)
+    after, rate, tries, _ = while_loop(lambda search: ~search[3], attempt, start)
     objective.charge(tries)
     return after, rate

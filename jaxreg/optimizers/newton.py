@@ -2,20 +2,23 @@
 
 from typing import Any, ClassVar
 
-import jax
-import jax.numpy as jnp
+import numpy as np
 
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.krylov import (
     Krylov,
+    Units,
     conjugate_gradients,
     downward_direction,
-    scattered,
 )
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.descent import Descent
 from jaxreg.optimizers.steps import Armijo, StepRule
+from jaxreg.runtime.arrays import cond, library, scattered
+from jaxreg.runtime.precision import epsilon
+
+_PLAIN_UNITS = Units(1)
 
 
 class Newton(Descent):
@@ -30,22 +33,23 @@ class Newton(Descent):
     default_step: ClassVar[StepRule] = Armijo()
     default_max_steps: ClassVar[int] = 1000
 
-    def direction(self, objective: Objective, point: Point, memory: Any) -> jax.Array:
+    def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
+        xp = library()
         curvature = objective.curvature(point.params)
         step = curvature.newton_step(point, downhill=self.rule.descends)
         if not self.rule.descends:
             return step
         # On a ridge the gradient has no part in the directions that lead down.
-        nudge = 1e-3 * scattered(step) * jnp.where(point.params == 0, 1, point.params)
+        nudge = 1e-3 * scattered(step) * xp.where(point.params == 0, 1, point.params)
         escape = _downhill(point, curvature.within(curvature.negative(), nudge))
-        step += jnp.where(-point.grad @ step <= point.rounding, escape, 0)
-        return jnp.where(jnp.all(jnp.isfinite(step)), step, -point.grad)
+        step += xp.where(-point.grad @ step <= point.rounding, escape, 0)
+        return xp.where(xp.all(xp.isfinite(step)), step, -point.grad)
 
 
 class GaussNewton(Newton):
     """Newton's method with JᵀRJ for the Hessian, where J is the Jacobian of a `Problem`'s model."""
 
-    def direction(self, objective: Objective, point: Point, memory: Any) -> jax.Array:
+    def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
         return Curvature.of_root(objective.gauss_newton_root(point.params)).newton_step(point)
 
 
@@ -57,62 +61,73 @@ class NewtonCG(Newton):
 
     default_max_steps: ClassVar[int] = 10_000
 
-    def init_memory(self, point: Point) -> jax.Array:
-        return jnp.linalg.norm(point.grad)
+    def init_memory(self, point: Point) -> Any:
+        return library().linalg.norm(point.grad)
 
-    def direction(self, objective: Objective, point: Point, memory: jax.Array) -> jax.Array:
-        scale = self.units(objective, point)
-        solve = truncated_solve(objective, point, memory, scale=scale)
+    def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
+        xp = library()
+        units = self.units(objective, point)
+        scale, solve = units.scale, truncated_solve(objective, point, memory, units=units)
         # The length that the direction would have if its curvature were positive.
         slope = solve.residual @ solve.direction / (solve.direction @ solve.direction)
-        onward = jnp.where(solve.curvature < 0, slope / -solve.curvature, 1) * solve.direction
-        step = (solve.step + jnp.where(solve.blocked, onward, 0)) / scale
-        reach = 1e-3 * jnp.maximum(jnp.linalg.norm(point.params), 1)
+        onward = xp.where(solve.curvature < 0, slope / -solve.curvature, 1) * solve.direction
+        step = (solve.step + xp.where(solve.blocked, onward, 0)) / scale
+        reach = 1e-3 * xp.maximum(xp.linalg.norm(point.params), 1)
         return step + reach * escape_from_saddle(objective, point, step)
 
-    def units(self, objective: Objective, point: Point) -> Any:
-        return 1
+    def units(self, objective: Objective, point: Point) -> Units:
+        return _PLAIN_UNITS
 
 
 class PreconditionedNewtonCG(NewtonCG):
-    """`NewtonCG` in units that give the Hessian a unit diagonal."""
+    """`NewtonCG` in units that give the Hessian a unit diagonal, and with its correction."""
 
-    def units(self, objective: Objective, point: Point) -> Any:
-        scale, _ = objective.hessian_scale(point.params)
+    def units(self, objective: Objective, point: Point) -> Units:
+        units = objective.units(point.params)
         objective.charge(1)
-        return jnp.where(scale == 0, 1, scale)
+        return units._replace(scale=library().where(units.scale == 0, 1, units.scale))
 
 
 def truncated_solve(
     objective: Objective,
     point: Point,
-    first_gradient: jax.Array,
-    radius: Any = jnp.inf,
-    scale: Any = 1,
+    first_gradient: Any,
+    radius: Any = np.inf,
+    units: Units = _PLAIN_UNITS,
 ) -> Krylov:
     """The Newton step, more exact as the gradient shrinks, which keeps convergence superlinear.
 
-    It is found, and returned, in parameters multiplied by `scale`.
+    It is found, and returned, in parameters multiplied by the scale of `units`.
     """
-    forcing = jnp.fmin(jnp.sqrt(jnp.linalg.norm(point.grad) / first_gradient), 0.1)
-    grad = point.grad / scale
+    xp = library()
+    forcing = xp.fmin(xp.sqrt(xp.linalg.norm(point.grad) / first_gradient), 0.1)
+    scale, grad = units.scale, point.grad / units.scale
     product = objective.uncounted().hessian_product(point.params)
     budget = min(10 * len(point.params), 5000)
     solve = conjugate_gradients(
-        lambda v: product(v / scale) / scale, grad, forcing * jnp.linalg.norm(grad), budget, radius
+        lambda v: product(v / scale) / scale,
+        grad,
+        forcing * xp.linalg.norm(grad),
+        budget,
+        radius,
+        correct=units.correct,
     )
     objective.charge(solve.products * objective.costs(len(point.params)).hvp)
     return solve
 
 
-def escape_from_saddle(objective: Objective, point: Point, step: jax.Array) -> jax.Array:
+def escape_from_saddle(objective: Objective, point: Point, step: Any) -> Any:
     """If `step` gains nothing, a unit direction that curves downward, if there is one; else 0."""
-    stuck = -point.grad @ step <= point.rounding
-    product = objective.uncounted().hessian_product(point.params)
-    direction, products = downward_direction(product, point.params, stuck)
+    # Far below the value's rounding, so that a minimum is certified before this search is paid for.
+    stuck = -point.grad @ step <= epsilon(step) ** 0.75 * point.rounding
+
+    def search() -> tuple[Any, Any]:
+        return downward_direction(objective.uncounted().hessian_product(point.params), step, True)
+
+    direction, products = cond(stuck, search, lambda: (0 * point.params, np.int32(0)))
     objective.charge(products * objective.costs(len(point.params)).hvp)
     return _downhill(point, direction)
 
 
-def _downhill(point: Point, direction: jax.Array) -> jax.Array:
-    return jnp.where(point.grad @ direction > 0, -direction, direction)
+def _downhill(point: Point, direction: Any) -> Any:
+    return library().where(point.grad @ direction > 0, -direction, direction)

@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.objectives.base import Objective, require_hessian_fits
-from jaxreg.objectives.point import Line, Point, select
+from jaxreg.objectives.point import Line, Point
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.bracketing import Wolfe
 from jaxreg.optimizers.descent import Descent
 from jaxreg.optimizers.steps import Armijo, StepRule
+from jaxreg.runtime.arrays import select
 from jaxreg.runtime.checks import require_count
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import lax
+import numpy as np
 
-from jaxreg.objectives.point import Line, Trial, select
+from jaxreg.objectives.point import Line, Trial
+from jaxreg.runtime.arrays import library, select, while_loop
 from jaxreg.runtime.checks import require_number, scalar_result
 from jaxreg.runtime.struct import Struct
 
@@ -16,9 +15,9 @@ class StepContext(NamedTuple):
     """What a step rule may know of the run so far."""
 
     #: The number of steps already taken.
-    taken: jax.Array
+    taken: Any
     #: A likely length: 1 for a Newton-like direction, otherwise one in line with the last step.
-    guess: jax.Array
+    guess: Any
 
 
 class StepRule(Struct):
@@ -44,7 +43,7 @@ class Fixed(StepRule):
 class Schedule(StepRule):
     """`length(k)` for the step that follows k others."""
 
-    length: Callable[[jax.Array], Any]
+    length: Callable[[Any], Any]
 
     def choose(self, line: Line, context: StepContext) -> Trial:
         return line.at(scalar_result("The schedule", lambda: 1.0 * self.length(context.taken)))
@@ -56,7 +55,7 @@ class Armijo(StepRule):
     Enough is `decrease` times what the slope at the start predicts (Armijo, 1966).
     """
 
-    initial: float | jax.Array = 1.0
+    initial: float | Any = 1.0
     shrink: float = 0.5
     decrease: float = 1e-4
 
@@ -71,14 +70,16 @@ class Armijo(StepRule):
         return self.backtrack(line)
 
     def backtrack(self, line: Line) -> Trial:
+        xp = library()
+
         def shorten(search: tuple[Any, Trial, Any]) -> tuple[Any, Trial, Any]:
             length, last, _ = search
             trial = line.at(length)._replace(tries=last.tries + 1)
             accepted = line.decreases(trial, self.decrease)
             return length * self.shrink, trial, accepted
 
-        start = (jnp.asarray(self.initial), line.origin._replace(tries=0), False)
-        _, trial, accepted = lax.while_loop(lambda s: ~s[2] & line.moves(s[0]), shorten, start)
+        start = (xp.asarray(self.initial), line.origin._replace(tries=0), np.False_)
+        _, trial, accepted = while_loop(lambda s: ~s[2] & line.moves(s[0]), shorten, start)
         return select(accepted, trial, line.origin)._replace(tries=trial.tries)
 
 

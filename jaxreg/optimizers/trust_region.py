@@ -10,15 +10,18 @@ from jax import lax
 from jaxreg.objectives.base import DENSE_SIZE, Objective
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.krylov import to_boundary
-from jaxreg.objectives.point import Line, Point, select
+from jaxreg.objectives.point import Line, Point
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.descent import never_uphill
 from jaxreg.optimizers.newton import escape_from_saddle, truncated_solve
+from jaxreg.runtime.arrays import select
 from jaxreg.runtime.checks import require_number
 from jaxreg.runtime.precision import epsilon
 
 _UNITS = ("none", "curvature", "params")
 _SHIFT_ITERATIONS = 50
+# Enough to shrink any finite radius to nothing. An infinite one would never shrink.
+_MOST_TRIES = 1100
 
 #: Maps a radius to a step and to the change of value that the model predicts for it.
 Proposer = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
@@ -87,7 +90,8 @@ class TrustRegion(Optimizer):
                 accepted & (agreement > 0.25), radius, 0.25 * jnp.fmin(length, radius)
             )
             after = select(accepted, line.point(trial), point)
-            return after, radius, tries + 1, accepted | ~line.moves(trial.length)
+            is_hopeless = ~line.moves(trial.length) | (tries >= _MOST_TRIES)
+            return after, radius, tries + 1, accepted | is_hopeless
 
         start = (point, self._radius(point, state, scale), 0, False)
         after, radius, tries, _ = lax.while_loop(lambda search: ~search[3], attempt, start)

@@ -9,14 +9,15 @@ from jaxreg.regression.inputs import Inputs
 from jaxreg.runtime.checks import require_count
 from jaxreg.solving.batch import solve_each
 from jaxreg.solving.request import Request
-from jaxreg.solving.result import ConvergenceWarning, Result
+from jaxreg.solving.result import ConvergenceWarning, Solved
+from jaxreg.wording import words
 
 _MOST_FAILED = 0.1
 _WEIGHTS_AT_ONCE = 2**22
 
 
 def bootstrap_params(
-    inputs: Inputs, found: Result, bounds: Any, clusters: Any, draws: int, seed: int
+    inputs: Inputs, found: Solved, bounds: Any, clusters: Any, draws: int, seed: int
 ) -> np.ndarray:
     """The flat parameters of each draw that has a unique minimum."""
     require_count("draws", draws, least=2)
@@ -26,17 +27,19 @@ def bootstrap_params(
     if clusters is None and not are_counts:  # a row is drawn whole, with its weight
         clusters = np.arange(data.rows)
 
-    start = None if problem.loss.quadratic and not problem.model else found.params
+    start = found.result.params
     at_once, kept = max(_WEIGHTS_AT_ONCE // data.rows, 1), []
     for first in range(0, int(draws), at_once):
         drawn = _drawn(generator, weights, clusters, min(at_once, int(draws) - first))
         refits = solve_each(problem, {"weights": drawn}, Request(), start, bounds)
-        # A draw that loses a rare column says so, by its rank.
-        is_unique = (problem.l2 > 0) | (refits.message == found.message)
+        # A draw may lose a rare column.
+        is_unique = (problem.l2 > 0) | (refits.rank >= (found.rank or -1))
         kept += list(refits.params[refits.converged & is_unique])
     failed = f"{draws - len(kept)} of {draws} bootstrap draws have no unique minimum"
     if len(kept) < (1 - _MOST_FAILED) * draws:
-        raise ValueError(f"{failed}, as a class or category is too rare; use kind='HC3'.")
+        raise ValueError(
+            f"{failed}, as a class or category is too rare; use {words().option('kind', 'HC3')}."
+        )
     if len(kept) < draws:
         warnings.warn(f"{failed}, and are left out.", ConvergenceWarning, stacklevel=2)
     return np.array(kept)

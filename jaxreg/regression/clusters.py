@@ -9,6 +9,7 @@ from jaxreg.frames.columns import Column
 from jaxreg.matrices.sharded import beside
 from jaxreg.regression.inputs import Inputs, require_unmasked
 from jaxreg.regression.named import column_of
+from jaxreg.wording import words
 
 
 def given_later(inputs: Inputs, clusters: Any) -> Any:
@@ -35,7 +36,7 @@ def numbered(inputs: Inputs, name: str, labels: Any) -> np.ndarray:
         )
     if (lacking := Column(labels).missing()).any():
         rows = np.arange(data.rows) if inputs.kept is None else np.flatnonzero(inputs.kept)
-        raise ValueError(f"{name} has no label at row {rows[lacking.argmax()]}.")
+        raise ValueError(f"{name} has no label at {words().row(rows[lacking.argmax()])}.")
     labels = Column(labels).narrowed()
     labels = labels.astype(str) if labels.dtype == object else labels
     counted = slice(None) if data.weights is None else data.weights > 0

@@ -15,7 +15,8 @@ from jaxreg.regression.inputs import Inputs
 from jaxreg.regression.residuals import Batches
 from jaxreg.regression.sandwich import Sandwich
 from jaxreg.regression.smoothing import Smoothed, few_rows_have_curvature
-from jaxreg.solving.result import Result
+from jaxreg.solving.result import Solved
+from jaxreg.wording import words
 
 
 class Statistics(NamedTuple):
@@ -34,7 +35,7 @@ class Statistics(NamedTuple):
 class Evidence:
     """Call the methods in full precision."""
 
-    def __init__(self, inputs: Inputs, found: Result, bounds: Any) -> None:
+    def __init__(self, inputs: Inputs, found: Solved, bounds: Any) -> None:
         """`found` has flat parameters."""
         self.inputs, self._found, self._bounds = inputs, found, bounds
         self._is_sampled = inputs.weight_kind == "sampling"
@@ -76,7 +77,9 @@ class Evidence:
 
     def needs_smoothing(self) -> bool:
         loss = self.inputs.problem.loss
-        if loss.quadratic or (loss.likelihood and (loss.mean or loss.classes or loss.dispersion)):
+        if loss.likelihood and (loss.mean or loss.classes or loss.dispersion):
+            return False
+        if self._information.objective.loss.is_quadratic:
             return False
         return few_rows_have_curvature(self._information, self._are_counts)
 
@@ -98,7 +101,7 @@ class Evidence:
 
     @functools.cached_property
     def _information(self) -> Information:
-        return Information(self.inputs.problem, self._found.params, self._found.value, self._bounds)
+        return Information(self.inputs.problem, self._found, self._bounds)
 
     @property
     def _batches(self) -> Batches:
@@ -132,7 +135,7 @@ class Evidence:
         if self.lacks_mean():
             raise ValueError(
                 "The loss's dispersion cannot be estimated without the target's mean; declare it, "
-                "as in @jaxreg.loss(mean=jnp.exp), or use kind='HC3'."
+                f"as in @jaxreg.loss(mean=jnp.exp), or use {words().option('kind', 'HC3')}."
             )
         information = self._information
         root = information.sampled_root() if self._is_sampled else information.root
@@ -141,8 +144,8 @@ class Evidence:
 
     @functools.cached_property
     def _sums(self) -> residuals.Sums:
-        loss, information = self.inputs.problem.loss, self._information
-        return residuals.residual_sums(loss, information.objective, information.centred)
+        problem, information = self.inputs.problem, self._information
+        return residuals.residual_sums(problem, information.objective, information.centred)
 
     @property
     def _observations(self) -> float:
@@ -174,11 +177,13 @@ class Evidence:
         )
 
     def _log_likelihood(self, dispersion: float | None) -> float | None:
-        loss, rows = self.inputs.problem.loss, self._information.objective.rows
-        if dispersion is not None and loss.quadratic:
+        loss, objective = self.inputs.problem.loss, self._information.objective
+        if dispersion is not None and objective.loss.is_quadratic:
             dispersion *= self._freedom / self._observations  # the variance of greatest likelihood
-        if rows.targets.ndim > 1 or not (dispersion is None or dispersion > 0):
+        if objective.rows.targets.ndim > 1 or not (dispersion is None or dispersion > 0):
             return None
         scale = dispersion or 1.0
         repeats = self._are_counts or self.inputs.problem.data.weights is None
-        return -self._sums.loss / scale - residuals.summed_constants(loss, rows, scale, repeats)
+        return -self._sums.loss / scale - residuals.summed_constants(
+            loss, objective, scale, repeats
+        )

@@ -5,11 +5,10 @@ import os
 import warnings
 from typing import TYPE_CHECKING, Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.losses.facts import RowLoss
-from jaxreg.matrices.sharded import Sharded
+from jaxreg.matrices.features import holds_for_all
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.regression import saving
@@ -118,7 +117,8 @@ def fitted(
     problem = inputs.problem
     with full_precision():
         request = request.kept_in(checkpoint, problem, x0, (), bounds)
-        result, rank = solve_problem(problem, request, x0, bounds, with_rank=True)
+        found = solve_problem(problem, request, x0, bounds, with_rank=True)
+        result = found.result
         flat = problem.vector("params", result.params)
     parts, has_extra = problem.unravel(flat), problem.row_loss.extra is not None
     coef, intercept = problem.coef_and_intercept(flat)
@@ -138,12 +138,12 @@ def fitted(
         has_offset=problem.data.offset is not None,
         codes=codes,
         classes=codes if inputs.classes is None else inputs.classes,
-        rank=rank,
+        rank=found.rank,
         rows=problem.data.rows,
         dropped=0 if inputs.kept is None else int(np.sum(~inputs.kept)),
         l2=float(problem.l2),
         l1=float(problem.l1),
-        inference=Inference.of(inputs, result, flat, bounds),
+        inference=Inference.of(inputs, found, flat, bounds),
     )
 
 
@@ -160,13 +160,13 @@ def _class_codes(problem: Problem) -> np.ndarray | None:
     if problem.loss.classes:
         return np.arange(outputs or int(y.max()) + 1)
     if outputs is not None:
-        return np.arange(outputs) if _are_among(y, range(outputs)) else None
+        return np.arange(outputs) if _are_among(y, 0, outputs - 1) else None
     low = 0 if problem.loss.classify else y.min()
-    two = problem.loss.classify or (low in (0, -1) and _are_among(y, (low, 1)))
+    two = problem.loss.classify or (low in (0, -1) and _are_among(y, int(low), 1, 1 - int(low)))
     return np.array([low, 1], int) if two else None
 
 
-def _are_among(y: Any, codes: Any) -> bool:
-    if isinstance(y, Sharded):
-        return y.reduced(lambda y: jnp.isin(y, jnp.array(codes)).all())
-    return bool(np.isin(y, codes).all())
+def _are_among(y: Any, low: int, high: int, step: int = 1) -> bool:
+    return holds_for_all(
+        lambda values: (values >= low) & (values <= high) & (values % step == low % step), y
+    )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.matrices.streamed import Streamed
+from jaxreg.matrices.features import as_file
 from jaxreg.objectives.base import MAX_HESSIAN_SIZE
 from jaxreg.regression.clusters import given_later, numbered
 from jaxreg.regression.evidence import Evidence, Statistics
@@ -13,7 +13,8 @@ from jaxreg.regression.inputs import Inputs
 from jaxreg.regression.residuals import residuals
 from jaxreg.regression.weighting import UNSTATED
 from jaxreg.runtime.precision import full_precision
-from jaxreg.solving.result import Result
+from jaxreg.solving.result import Solved
+from jaxreg.wording import words
 
 KINDS = "model", "sandwich", "HC1", "HC3", "smoothed", "bootstrap"
 _NO_DATA = "{} needs the training data, which a saved or pickled fit leaves out."
@@ -39,16 +40,18 @@ class Inference:
     evidence: Evidence | None = None
 
     @classmethod
-    def of(cls, inputs: Inputs, result: Result, params: np.ndarray, bounds: Any) -> "Inference":
+    def of(cls, inputs: Inputs, found: Solved, params: np.ndarray, bounds: Any) -> "Inference":
         problem, obstacle = inputs.problem, None
-        if not result.converged:
+        if not found.result.converged:
             obstacle = "the fit did not reach a minimum"
         elif problem.l1 > 0:
             obstacle = "l1 chose the coefficients, which makes the usual tests invalid"
         elif problem.size > MAX_HESSIAN_SIZE:
             obstacle = f"a covariance is limited to {MAX_HESSIAN_SIZE:,} parameters"
         params = params.copy()
-        evidence = Evidence(inputs, dataclasses.replace(result, params=params), bounds)
+        evidence = Evidence(
+            inputs, found._replace(result=dataclasses.replace(found.result, params=params)), bounds
+        )
         count = _count(evidence.clusters)
         weight_kind = None if problem.data.weights is None else inputs.weight_kind or UNSTATED
         trusts_model = problem.loss.likelihood and weight_kind not in ("sampling", UNSTATED)
@@ -67,7 +70,7 @@ class Inference:
         if kind == "model" and clusters is not None:
             raise ValueError(
                 "The model's covariance takes the rows as independent; "
-                "with clusters, use kind='HC1'."
+                f"with clusters, use {words().option('kind', 'HC1')}."
             )
         if self.obstacle:
             raise ValueError(f"There is no covariance: {self.obstacle}.")
@@ -94,7 +97,7 @@ class Inference:
             kinds += ["model"] * (not evidence.lacks_mean())
         kinds += ["smoothed"] * self.needs_smoothing()
         # Visiting a file cluster by cluster can take a pass for each.
-        kinds += ["HC3"] * (not (self.clusters and isinstance(evidence.inputs.table, Streamed)))
+        kinds += ["HC3"] * (not (self.clusters and as_file(evidence.inputs.table)))
         for kind in kinds:
             self.covariance(kind)
         self.dominated()
@@ -124,7 +127,7 @@ class Inference:
         """z, and Pearson's residuals."""
         problem = self._evidence("A plot of residuals").inputs.problem
         with full_precision():
-            return residuals(problem.loss, problem.objective(pad=True), self.params)
+            return residuals(problem, self.params)
 
     def _evidence(self, purpose: str) -> Evidence:
         if self.evidence is None:

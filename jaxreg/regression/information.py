@@ -9,12 +9,10 @@ import numpy as np
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
-from jaxreg.objectives.rows import RowFunction
 from jaxreg.objectives.rowwise import RowObjective
-from jaxreg.runtime.compiling import compiled
-from jaxreg.runtime.pinning import Pinned
-from jaxreg.solving.rank import Design, curvature_at, examine
-from jaxreg.solving.shifts import summing_to_zero
+from jaxreg.solving.linear.rank import Design, examine
+from jaxreg.solving.linear.shifts import summing_to_zero
+from jaxreg.solving.result import Solved
 from jaxreg.solving.task import Task
 
 # Below this scaled curvature, XᵀRX would leave a standard error fewer than nine digits.
@@ -23,16 +21,18 @@ _NEGLIGIBLE_SHARE = 1e-6
 
 
 class Information:
-    """The Hessian at `params`, as `root`: a matrix R for which RᵀR is its inverse.
+    """The Hessian at the minimum that was `found`, as `root`: an R for which RᵀR is its inverse.
 
     `objective`, `centred` and `root` are for the centred intercepts. Make and use this in full
     precision.
     """
 
-    def __init__(self, problem: Problem, params: np.ndarray, value: float, bounds: Any) -> None:
+    def __init__(self, problem: Problem, found: Solved, bounds: Any) -> None:
+        self._found, params, value = found, found.result.params, found.result.value
         task = Task.of(problem, params, (), bounds, pad=True).centred()
         assert isinstance(task.smooth, RowObjective)
         self.objective, self.centred, self._bounded = task.smooth, task.start, task.bounded
+        self._row_loss = problem.row_loss
         #: Parameters that the data leaves open, and those held by a bound.
         self.unidentified = np.zeros(len(params), bool)
         self.held = np.zeros(len(params), bool)
@@ -40,7 +40,7 @@ class Information:
             self.held = (params <= task.nonsmooth.lower) | (params >= task.nonsmooth.upper)
 
         curvature, pinned = self._nonlinear_curvature() if problem.model else self._curvature()
-        self._require_same_data(params, value, np.asarray(curvature.scale))
+        self._require_same_data(params, value, curvature.scale)
         self._redundant = self.unidentified
         self.root, flat = self._root_of(curvature, 8)
         #: Whether the loss has no curvature along some direction that changes the predictions.
@@ -76,8 +76,9 @@ class Information:
 
     def design_root(self) -> np.ndarray:
         """`root`, if every row's loss had unit curvature."""
-        loss = self.objective.loss
-        plain = RowFunction(Pinned(_half_square), loss.outputs, loss.extra)
+        plain = self._row_loss._replace(function=_half_square).traced(
+            self.centred.dtype, self.objective.rows.targets
+        )
         return self._root_of(_gauss_newton(self.objective.replace(loss=plain), self.centred), 1e4)[
             0
         ]
@@ -91,49 +92,53 @@ class Information:
         weights = rows.weights_on_host()
         unit = weights.max()
         squared = rows._replace(weights=(weights / unit) * weights)
-        middle = _formed(
-            self.objective.replace(rows=squared, l2=0 * self.objective.l2), self.centred
+        middle = self.objective.replace(rows=squared, l2=0 * self.objective.l2).hessian(
+            self.centred
         )
-        values, vectors = np.linalg.eigh(root @ np.asarray(middle) @ root.T)
+        values, vectors = np.linalg.eigh(root @ middle @ root.T)
         return (vectors * np.sqrt(unit * np.maximum(values, 0))).T @ root
 
     def _root_of(self, curvature: Curvature, margin: float) -> tuple[np.ndarray, np.ndarray]:
         """The root, and the scaled directions whose curvature is within `margin` of rounding."""
         if self.held.any():
-            curvature = _restricted(curvature, ~self.held)
-        directions, values = np.asarray(curvature.directions).T, np.asarray(curvature.values)
-        curved = values > margin * np.asarray(curvature.floor)
-        root = directions[curved] / np.sqrt(values[curved, None]) / np.asarray(curvature.scale)
+            curvature = curvature.restricted(~self.held)
+        directions, values = curvature.directions.T, curvature.values
+        curved = values > margin * curvature.floor
+        root = directions[curved] / np.sqrt(values[curved, None]) / curvature.scale
         return root, directions[~curved]
 
     def _curvature(self) -> tuple[Curvature, int]:
         objective = self.objective
         assert isinstance(objective, LinearObjective)
-        objective = Design().pinning(objective)
-        curvature = curvature_at(objective, self.centred)
-        design = examine(objective, None, curvature)
+        penalised, hessian = bool(objective.l2 > 0), self._found.hessian
+        objective = Design().pinning(objective, penalised)
+        curvature = (
+            objective.curvature(self.centred) if hessian is None else Curvature.of_matrix(hessian)
+        )
+        known_rank = self._found.rank == objective.arrangement.features
+        design = Design() if known_rank else examine(objective)
         if design.null_space is not None:
             self.unidentified = _involved(objective, design.null_space)
-            objective = design.pinning(objective)
-            curvature = curvature_at(objective, self.centred)
-        if not np.asarray(curvature.values).min() > _NEEDS_QR:
-            precise = curvature_at(objective.replace(precise=True), self.centred)
+            objective = design.pinning(objective, penalised)
+            curvature = objective.curvature(self.centred)
+        if not curvature.values.min() > _NEEDS_QR:
+            precise = objective.replace(precise=True).curvature(self.centred)
             curvature = precise if np.isfinite(precise.values).all() else curvature
         return curvature, 0 if objective.null_space is None else objective.null_space.shape[1]
 
     def _nonlinear_curvature(self) -> tuple[Curvature, int]:
         """The Jacobian shows redundant parameters more sharply than the Hessian does."""
         first_order = _gauss_newton(self.objective.replace(l2=0 * self.objective.l2), self.centred)
-        null = np.asarray(first_order.values) <= 1e4 * first_order.floor
-        directions = np.asarray(first_order.directions)[:, null]
+        null = first_order.values <= 1e4 * first_order.floor
+        directions = first_order.directions[:, null]
         self.unidentified = _takes_part(directions.T)
         if not null.any() or self.objective.l2 > 0:
-            return _hessian(self.objective, self.centred, None), 0
-        pinned = directions / np.asarray(first_order.scale)[:, None]
-        return _hessian(self.objective, self.centred, pinned), int(null.sum())
+            return Curvature.of_matrix(self.objective.hessian(self.centred)), 0
+        pinned = directions / first_order.scale[:, None]
+        return Curvature.of_matrix(self.objective.hessian(self.centred), pinned), int(null.sum())
 
     def _require_same_data(self, params: np.ndarray, value: float, scale: np.ndarray) -> None:
-        point, eps = _at(self.objective, self.centred), np.finfo(params.dtype).eps
+        point, eps = self.objective.at(self.centred), np.finfo(params.dtype).eps
         rounded_params = np.sum((64 * eps * scale * params) ** 2)
         if (
             not abs(point.value - value)
@@ -163,8 +168,5 @@ def _involved(objective: LinearObjective, null_space: np.ndarray) -> np.ndarray:
     return arrangement.joined(table, np.zeros(arrangement.extras, bool))
 
 
-_at = compiled(RowObjective.at)
-_restricted = compiled(Curvature.restricted)
-_formed = compiled(lambda objective, p: objective.hessian(p))
-_hessian = compiled(lambda objective, p, pinned: Curvature.of_matrix(objective.hessian(p), pinned))
-_gauss_newton = compiled(lambda objective, p: Curvature.of_root(objective.gauss_newton_root(p)))
+def _gauss_newton(objective: RowObjective, params: np.ndarray) -> Curvature:
+    return Curvature.of_root(objective.gauss_newton_root(params))

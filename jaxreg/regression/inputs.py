@@ -13,14 +13,17 @@ from jaxreg.frames.encoding import Encoded, Encoding, encode, is_frame
 from jaxreg.frames.rows import complete_rows
 from jaxreg.frames.tables import Table
 from jaxreg.losses.facts import Loss, RowLoss, as_loss
+from jaxreg.matrices.features import as_file, is_on_devices, placed_beside
 from jaxreg.matrices.placing import located
-from jaxreg.matrices.sharded import Sharded, beside
+from jaxreg.matrices.remote import Remote
+from jaxreg.matrices.sharded import beside
 from jaxreg.matrices.streamed import Streamed
 from jaxreg.objectives.problem import Problem
 from jaxreg.regression.named import named_columns
 from jaxreg.regression.weighting import require_weight_kind
 from jaxreg.runtime.checks import require_finite
 from jaxreg.runtime.precision import under_transformation
+from jaxreg.wording import words
 
 
 class Inputs(NamedTuple):
@@ -78,7 +81,7 @@ class Inputs(NamedTuple):
         if not is_frame(X):  # beside a frame, a masked entry is a missing value
             for name, values in given.items():
                 require_unmasked(name, values)
-        if isinstance(X, Streamed) and formula is None and missing == "error":
+        if as_file(X) and formula is None and missing == "error":
             encoded = _encoded(X, y, per_row, intercept)
         elif is_frame(X):
             encoded = encode(
@@ -96,8 +99,8 @@ class Inputs(NamedTuple):
         groups, clusters = per_row.pop("groups", None), per_row.pop("clusters", None)
         order = order if is_ordered or declared.classes != "ordered" else None
         y, classes = _numbered(declared, y, order, per_row.get("weights"), options.get("outputs"))
-        if isinstance(X, Sharded) and classes is not None:
-            y = Sharded(X.padded_alike(y), X.partition)
+        if classes is not None:
+            y = placed_beside(X, y)
         problem = Problem(declared, X, y, **(options | per_row))
         if encoding is not None:
             problem.data = problem.data._replace(columns=encoding.names)
@@ -138,7 +141,7 @@ def _with_levels(y: Any) -> tuple[Any, Any, Any]:
     """The targets; the levels that their type lists, if it does; and whether they are ordered."""
     if is_frame(y) and len((table := Table(y)).labels) == 1:
         column = table.column(table.labels[0])
-    elif is_frame(y) or isinstance(y, np.ndarray | jax.Array | Sharded | Mapping | list | tuple):
+    elif is_frame(y) or isinstance(y, np.ndarray | jax.Array | Remote | Mapping | list | tuple):
         return y, None, False
     else:
         column = Column.of(y)
@@ -158,7 +161,7 @@ def _numbered(
     """The targets with labels as numbers, if the loss is for classes; and those labels."""
     if loss.classes is None and loss.classify is None:
         return y, None
-    if isinstance(y, Sharded) and not (loss.classes and outputs is None):
+    if is_on_devices(y) and not (loss.classes and outputs is None):
         return y, None
     labels = np.asarray(y)
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
@@ -170,8 +173,9 @@ def _numbered(
     if not is_text:
         require_finite("y", labels)
         if np.any(labels % 1):
+            row = words().row(int(np.argmax(labels % 1 != 0)))
             raise ValueError(
-                f"y must hold classes, but row {np.argmax(labels % 1 != 0)} is not a whole number."
+                f"{words().target} must hold classes, but {row} is not a whole number."
             )
     if is_text and loss.classes == "ordered" and order is None:
         raise ValueError(
@@ -184,9 +188,9 @@ def _numbered(
     classes = [label for label in order or found if label in present]
     if len(classes) == 1 or (len(classes) > 2 and not loss.classes):
         shown = ", ".join(repr(str(label)) for label in classes[:5]) + ", …" * (len(classes) > 5)
-        hint = "; for more than two, use losses.multinomial" * (len(classes) > 2)
+        hint = f"; for more than two, use {words().loss('multinomial')}" * (len(classes) > 2)
         count = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
-        raise ValueError(f"y has {count} ({shown}){hint}.")
+        raise ValueError(f"{words().target} has {count} ({shown}){hint}.")
     numbers = {label: number for number, label in enumerate(classes)}
     return np.array([numbers.get(label, 0) for label in found], int)[codes], np.array(classes)
 
@@ -195,5 +199,7 @@ def _of_one_type(labels: np.ndarray) -> np.ndarray:
     is_text = np.array([isinstance(label, str) for label in labels.flat])
     if is_text.any() and not is_text.all():
         row = np.argmin(is_text)
-        raise ValueError(f"y holds text labels, but row {row} has {labels.flat[row]!r}.")
+        raise ValueError(
+            f"y holds text labels, but {words().row(int(row))} has {labels.flat[row]!r}."
+        )
     return labels.astype(str if is_text.any() else float)

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.matrices.features import dense_part, is_at_hand
 from jaxreg.objectives.base import MAX_HESSIAN_SIZE
 from jaxreg.objectives.problem import Problem
-from jaxreg.runtime.checks import is_sparse
+from jaxreg.objectives.rows import Rows
 from jaxreg.runtime.precision import full_precision
-from jaxreg.runtime.remote import Remote
-from jaxreg.solving.refinement import row_terms
 
 _BLOCK_ENTRIES = 2**19
 _EPSILON = np.finfo(float).eps
@@ -24,13 +23,8 @@ Blocks = Callable[[], Iterator[np.ndarray]]
 
 def left_out_predictions(problem: Problem, l2: np.ndarray) -> np.ndarray:
     """z, with a row for each of X's and a column for each penalty."""
-    data = problem.data
-    if not problem.loss.quadratic or problem.model or not problem.row_loss.is_scalar:
-        raise ValueError(
-            "Exact leave-one-out needs a linear model with one target and a quadratic loss; "
-            "give cv a number of folds."
-        )
-    if isinstance(data.X, Remote):
+    data, (lowest, curvatures, _) = problem.data, _parabolas(problem)
+    if not is_at_hand(data.X):
         raise ValueError(
             "Exact leave-one-out needs X in NumPy's memory; give cv a number of folds."
         )
@@ -39,9 +33,6 @@ def left_out_predictions(problem: Problem, l2: np.ndarray) -> np.ndarray:
             f"Exact leave-one-out is limited to {MAX_HESSIAN_SIZE:,} rows or as many columns; "
             "give cv a number of folds."
         )
-    with full_precision():
-        slopes, curvatures = (part[:, 0] for part in row_terms(problem)[:2])
-    lowest = -slopes / curvatures  # the z that each row would choose
     weights = curvatures if data.weights is None else curvatures * data.weights
     counted = slice(None) if weights.all() else weights > 0
     targets = lowest if data.offset is None else lowest - data.offset
@@ -50,6 +41,30 @@ def left_out_predictions(problem: Problem, l2: np.ndarray) -> np.ndarray:
         data.X[counted], targets[counted], weights[counted], l2, problem.intercept
     )
     return predictions
+
+
+def left_out_losses(problem: Problem, l2: np.ndarray) -> np.ndarray:
+    """The loss at each of `left_out_predictions`."""
+    lowest, curvatures, least = (part[:, None] for part in _parabolas(problem))
+    return least + curvatures / 2 * (left_out_predictions(problem, l2) - lowest) ** 2
+
+
+@full_precision()
+def _parabolas(problem: Problem) -> tuple[np.ndarray, ...]:
+    """For each row, the z that it would choose, and its loss's curvature and value there."""
+    if problem.model is None and problem.row_loss.is_scalar:
+        rows = Rows(np.asarray(problem.data.y, float))
+        loss = problem.row_loss.traced(rows.targets.dtype, rows.targets)
+        _, slopes, curvatures = loss.terms(np.zeros(len(rows.targets)), rows)
+        lowest = -slopes / curvatures.ravel()
+        least, _, there = loss.terms(lowest, rows)
+        # A declaration serves where the loss's operations do not show it, but is checked.
+        if loss.is_quadratic or (problem.loss.quadratic and np.allclose(there, curvatures, atol=0)):
+            return lowest, curvatures.ravel(), least
+    raise ValueError(
+        "Exact leave-one-out needs a linear model with one target and a quadratic loss; "
+        "give cv a number of folds."
+    )
 
 
 def _residuals(
@@ -80,8 +95,7 @@ def _left_singular(
     (height, width), centre = X.shape, shares @ X
 
     def part(rows: slice, columns: slice) -> np.ndarray:
-        block = X[rows, columns].toarray() if is_sparse(X) else X[rows, columns]
-        return (block - centre[columns]) * roots[rows, None]
+        return (dense_part(X, rows, columns) - centre[columns]) * roots[rows, None]
 
     length, whole = (
         max(_BLOCK_ENTRIES // max(min(height, width), 1), min(height, width)),

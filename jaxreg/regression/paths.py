@@ -10,13 +10,13 @@ from jaxreg.losses.facts import RowLoss
 from jaxreg.objectives.problem import Problem
 from jaxreg.regression.inputs import Inputs
 from jaxreg.runtime.checks import real_array, require_number
-from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.precision import full_precision
-from jaxreg.solving.batch import flat_result, solve_each, suits_batches
-from jaxreg.solving.least_squares import LeastSquares, suits_least_squares
+from jaxreg.solving.batch import solve_each, suits_batches
+from jaxreg.solving.linear.wide import is_wide
+from jaxreg.solving.methods import Solver, solve_problem
 from jaxreg.solving.request import Request
-from jaxreg.solving.result import ConvergenceWarning, Outcomes, Result, Status
-from jaxreg.solving.wide import is_wide
+from jaxreg.solving.result import ConvergenceWarning, Outcomes, Solved, Status
+from jaxreg.wording import words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,26 +100,19 @@ def follow(problem: Problem, penalties: Penalties, request: Request) -> Outcomes
     # A nonlinear model needs the last solution to stay near one minimum.
     if is_long and suits_batches(strongest) and not problem.model:
         return solve_each(problem, {"l2": penalties.l2}, request)
-    results: dict[int, Result] = {}
+    results: dict[int, Solved] = {}
     solved: list[tuple[float, np.ndarray]] = []
+    solver = Solver()
     with full_precision():
-        # With many columns, forming XᵀX pays only over a path of sparse solutions.
-        narrow_enough = not is_wide(problem) or (penalties.l1.all() and is_long)
-        direct = suits_least_squares(strongest, request) and narrow_enough
-        moments = LeastSquares(problem) if direct else None
         for index in penalties.strongest_first():
             l2, l1 = penalties.l2[index], penalties.l1[index]
+            variant, is_smooth = problem.varied(l2=l2, l1=l1), l1 == 0 and not problem.model
             # Solving among the rows gains more than a start does.
-            start = (
-                None
-                if l1 == 0 and is_wide(problem)
-                else _foreseen(solved, l2, l1 == 0 and not problem.model)
-            )
-            result = moments and moments.solve(l2, l1, start, refine=False)
-            result = result or flat_result(problem.varied(l2=l2, l1=l1), request, start)
+            start = None if is_smooth and is_wide(problem) else _foreseen(solved, l2, is_smooth)
+            result = solver.flat(variant, request, start, None).result
             if result.status == Status.NOT_FINITE and solved:  # the line left the loss's domain
-                result = flat_result(problem.varied(l2=l2, l1=l1), request, solved[-1][1])
-            results[index] = result
+                result = solver.flat(variant, request, solved[-1][1], None).result
+            results[index] = Solved(result)
             solved = [*solved[-1:], (l2, result.params)] if result.converged else []
     return Outcomes.of([results[index] for index in range(len(results))])
 
@@ -164,7 +157,7 @@ def _values(problem: Problem, name: str, given: Any) -> np.ndarray:
     if values.ndim > 1 or not 0 < len(values) <= _MOST_VALUES:
         raise ValueError(f"{name} must be a number, 'auto', or 1 to {_MOST_VALUES:,} numbers.")
     for value in values:
-        require_number(name, value)
+        require_number(words().option(name), value)
     return values
 
 
@@ -177,16 +170,13 @@ def _automatic(problem: Problem, name: str) -> np.ndarray:
         params, baseline = problem.default_start(), problem.on_columns(np.arange(0))
         params[: arrangement.coefficients] = 0
         if baseline.size:
-            params[arrangement.coefficients :] = flat_result(baseline, Request()).params
+            params[arrangement.coefficients :] = solve_problem(baseline, Request())[0].params
         if name == "l1":
             high = np.abs(problem.grad(params)[: arrangement.coefficients]).max(initial=0)
             low = high * (1e-2 if problem.data.rows < arrangement.features else 1e-4)
         else:
-            scale = np.asarray(_scale(problem.objective(pad=True), params))
+            scale = problem.objective().units(params).scale
             curvatures = scale[: arrangement.coefficients] ** 2
             curvatures = curvatures[curvatures > 0]
             high, low = 10 * curvatures.max(initial=0), 1e-5 * curvatures.min(initial=np.inf)
     return np.geomspace(high, low, _AUTOMATIC_VALUES) if 0 < high < np.inf else np.ones(1)
-
-
-_scale = compiled(lambda objective, params: objective.hessian_scale(params)[0])

@@ -1,23 +1,25 @@
 """The part of a fit that predicts."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.frames.alignment import require_same_order
 from jaxreg.frames.encoding import Encoding, is_frame
 from jaxreg.losses import Loss
-from jaxreg.matrices.placing import located
-from jaxreg.matrices.streamed import Streamed
-from jaxreg.objectives.data import checked_offset, feature_array
+from jaxreg.matrices.features import as_file, feature_array, require_finite_rows
+from jaxreg.matrices.placing import located, over_rows
+from jaxreg.objectives.data import checked_offset
 from jaxreg.objectives.model import RowModel
 from jaxreg.regression.named import column_of, labels_of
-from jaxreg.runtime.checks import require_finite
-from jaxreg.runtime.precision import call_on_host
-from jaxreg.runtime.remote import Remote
+from jaxreg.runtime.kernels import each_value, in_blocks
+from jaxreg.runtime.precision import full_precision
+from jaxreg.runtime.tracing import shaped, trace
+from jaxreg.wording import words
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -50,16 +52,7 @@ class Predictor:
         X = located(X)
         offset = self._offset(X, offset)
         features = self._features(X)
-        if isinstance(features, Remote):
-            z = features.each_row(self._on_block)
-            if not np.isfinite(z).all():
-                require_finite("X", features, self.columns)
-        elif self.model is not None:
-            features = features.astype(self.coef.dtype)
-            z = call_on_host(jax.vmap(self.model, (None, 0)), self.coef, features)
-            require_finite("X", features, self.columns)
-        else:
-            z = linear_predictor(features, self.coef, self.intercept, self.columns)
+        z = self._without_offset(features)
         if offset is None:
             return z
         if np.ndim(offset) == 0:
@@ -74,7 +67,7 @@ class Predictor:
         if self.loss.mean is None and self.loss.classes:
             return self.predict_proba(X, offset)
         z = self.linear_predictor(X, offset)
-        return z if self.loss.mean is None else call_on_host(self.loss.mean, z)
+        return z if self.loss.mean is None else in_blocks(self.loss.mean, z)
 
     def predict_class(self, X: Any, offset: Any = None) -> np.ndarray:
         """The most probable class."""
@@ -82,7 +75,7 @@ class Predictor:
             found = self.class_losses(X, offset).argmin(axis=1)
             assert self.classes is not None
             return self.classes[found]
-        found = call_on_host(self.loss.classify, self.linear_predictor(X, offset))
+        found = in_blocks(self.loss.classify, self.linear_predictor(X, offset))
         if self.classes is None or self.codes is None or np.array_equal(self.classes, self.codes):
             return found
         return self.classes[found]
@@ -104,26 +97,28 @@ class Predictor:
         extra = () if self.extra is None else (self.extra,)
         is_scalar = z.ndim == 1 and not extra
 
-        def table(z: jax.Array, codes: jax.Array, *extra: Any) -> jax.Array:
-            def for_class(code: jax.Array) -> jax.Array:
-                return jax.vmap(lambda row: self.loss.function(row, code, *extra))(z)
+        with full_precision():
+            codes = self.codes.astype(z.dtype if is_scalar else int)
+            given = jax.tree.map(np.asarray, (codes, extra))
+            table = functools.partial(_class_losses, self.loss.function)
+            return each_value(trace(table, given, shaped(z.shape[1:], z.dtype)).given(given), z)
 
-            return jnp.asarray(jax.vmap(for_class, out_axes=1)(codes))
-
-        return call_on_host(table, z, self.codes.astype(z.dtype if is_scalar else int), *extra)
-
-    def _on_block(self, rows: jax.Array) -> jax.Array:
-        rows = rows.astype(self.coef.dtype)
+    def _without_offset(self, features: Any) -> np.ndarray:
         if self.model is None:
-            return rows @ self.coef.T + np.array(self.intercept)
-        return jax.vmap(self.model, (None, 0))(jnp.asarray(self.coef.copy()), rows)
+            return linear_predictor(features, self.coef, self.intercept, self.columns)
+        require_finite_rows("X", features, self.columns)
+        with full_precision():
+            model, dtype = self.model.traced(self.coef.dtype, self.features), self.coef.dtype
+            of_row = model.given(self.coef)
+            return over_rows(features, lambda rows: each_value(of_row, rows.astype(dtype)))
 
     def _offset(self, X: Any, given: Any) -> Any:
         if isinstance(given, str):
             return column_of(X, "offset", given).narrowed()
         if given is not None or not self.has_offset:
             return given
-        encoding, advice = self.encoding, "pass offset=, which may be 0 to predict rates"
+        encoding, rates = self.encoding, words().option("offset", 0)
+        advice = f"pass {words().keyword('offset')}, or {rates} to predict rates"
         if encoding is None or not encoding.offset_inputs:
             raise ValueError(f"The model was fitted with an offset; {advice}.")
         if absent := [label for label in encoding.offset_inputs if label not in labels_of(X)]:
@@ -136,7 +131,7 @@ class Predictor:
             return encoding.apply(X)
         if encoding is not None and encoding.names != encoding.matrix_inputs:
             raise TypeError(f"X must be a data frame with the columns {list(encoding.inputs)}.")
-        if encoding is not None and isinstance(X, Streamed) and X.column_names:
+        if encoding is not None and as_file(X) and X.column_names:
             X = X.named(encoding.matrix_inputs)
         features = feature_array(X, self.model is not None and self.model.scalar_rows)
         if features.shape[1] != self.features:
@@ -146,9 +141,14 @@ class Predictor:
         return features
 
 
+def _class_losses(loss: Callable[..., Any], given: Any, z: jax.Array) -> jax.Array:
+    codes, extra = given
+    return jax.vmap(lambda code: loss(z, code, *extra))(codes)
+
+
 def linear_predictor(X: Any, coef: np.ndarray, intercept: Any, columns: Any = None) -> np.ndarray:
     with np.errstate(invalid="ignore"):
-        z = X @ coef.T + intercept
+        z = over_rows(X, lambda rows: rows @ coef.T + np.array(intercept))
     if not np.isfinite(z).all():  # which is cheaper than looking through X
-        require_finite("X", X, columns)
+        require_finite_rows("X", X, columns)
     return z

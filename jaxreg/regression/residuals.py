@@ -4,23 +4,22 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.losses import Loss
 from jaxreg.matrices.base import Block
 from jaxreg.matrices.partition import gathered
+from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.linear import LinearObjective
-from jaxreg.objectives.rows import Rows
+from jaxreg.objectives.problem import Problem
+from jaxreg.objectives.rows import Rows, TracedLoss
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.regression.weighting import Weighting
-from jaxreg.runtime.compiling import compiled
-from jaxreg.runtime.pinning import Pinned
+from jaxreg.runtime.arrays import library
+from jaxreg.runtime.kernels import each_value
 from jaxreg.runtime.precision import epsilon, to_host
-
-#: Maps z to the target's mean; or gives two targets, from which a slope's variance follows.
-Centre = tuple[Callable[[Any], Any] | None, Any]
+from jaxreg.runtime.tracing import Traced, shaped, trace
 
 _ENTRIES_AT_ONCE = 2**20
 _CLUSTER_SUMS_AT_ONCE = 2**24
@@ -91,28 +90,31 @@ class Batches:
         return np.pad(self._places[rows], (0, self.length - len(rows)), mode="edge")
 
 
-def residual_sums(loss: Loss, objective: RowObjective, params: np.ndarray) -> Sums:
-    return Sums(*to_host(_sums(objective, params, *_centre(loss, objective.rows))))
+def residual_sums(problem: Problem, objective: RowObjective, params: np.ndarray) -> Sums:
+    centre = _Centre.of(problem, objective) if problem.loss.dispersion else _Centre()
+    return Sums(*to_host(_sums(objective, params, centre)))
 
 
-def residuals(
-    loss: Loss, objective: RowObjective, params: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def residuals(problem: Problem, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """z and Pearson's residuals, with a column for each output, of the rows that have weight."""
+    objective = problem.objective(pad=True)
     counted = objective.rows.weights_on_host() > 0
-    z, pearson = _by_row(objective, params, *_centre(loss, objective.rows))
-    return gathered(z)[counted], gathered(pearson)[counted]
+    z, pearson = _by_row(objective, params, _Centre.of(problem, objective))
+    return z[counted], pearson[counted]
 
 
-def summed_constants(loss: Loss, rows: Rows, dispersion: float, are_counts: bool) -> float:
+def summed_constants(
+    loss: Loss, objective: RowObjective, dispersion: float, are_counts: bool
+) -> float:
     """What the loss leaves out of the negative log-likelihood."""
     constant, form = loss.constant, "repeated"
     if not are_counts and (loss.dispersion or loss.pooled_constant):
         constant, form = (
             (constant, "precise") if loss.dispersion else (loss.pooled_constant, "pooled")
         )
-    assert constant is not None
-    return float(_summed_constants(rows, np.float64(dispersion), Pinned(constant), form))
+    number = shaped((), np.dtype(float))
+    of_row = trace(functools.partial(_constant, constant, form), number, number, number)
+    return float(_summed_constants(objective, of_row, np.float64(dispersion)))
 
 
 def straight_shares(objective: RowObjective, params: np.ndarray, below: float) -> np.ndarray:
@@ -162,141 +164,164 @@ def cluster_products(batches: Batches, clusters: np.ndarray) -> np.ndarray:
     return total
 
 
-def _centre(loss: Loss, rows: Rows) -> Centre:
-    if loss.mean is not None and (loss.dispersion or (loss.likelihood and not loss.classes)):
-        return Pinned(loss.mean), None
-    if not loss.dispersion:
-        return None, None
-    if loss.quadratic:
-        return Pinned(_unchanged), None
-    counted = rows.weights_on_host() > 0
-    targets = jax.tree.map(lambda column: gathered(column)[counted], rows.targets)
-    return None, [jax.tree.map(functools.partial(end, axis=0), targets) for end in (np.min, np.max)]
+class _Centre(NamedTuple):
+    """How to find a slope's variance, which is the curvature where the target equals its mean."""
+
+    #: Maps z to that mean; None if z is the mean.
+    mean: Traced | None = None
+    #: The loss, for such targets.
+    loss: TracedLoss | None = None
+    #: Failing a mean, two targets from which the variance follows.
+    ends: Any = None
+
+    @classmethod
+    def of(cls, problem: Problem, objective: RowObjective) -> "_Centre":
+        loss, rows, dtype = problem.loss, objective.rows, objective.l2.dtype
+        z = shaped(() if problem.data.outputs is None else (problem.data.outputs,), dtype)
+        has_variance = loss.dispersion or (loss.likelihood and loss.mean and not loss.classes)
+        if not has_variance:
+            return cls()
+        if loss.mean is not None or objective.loss.is_quadratic:
+            mean = loss.mean and trace(functools.partial(_mean_of_one, loss.mean), z)
+            shape = mean.program.closed.out_avals[0].shape if mean else z.shape
+            if shape == rows.targets.shape[1:]:
+                return cls(mean, problem.row_loss.traced(dtype, shaped((1, *shape), dtype)))
+        targets = gathered(rows.targets)[rows.weights_on_host() > 0]
+        return cls(ends=[targets.min(axis=0), targets.max(axis=0)] if loss.dispersion else None)
 
 
-def _unchanged(z: jax.Array) -> jax.Array:
-    return z
+def _mean_of_one(mean: Callable[[Any], Any], z: Any) -> Any:
+    return mean(z[None])[0].astype(z.dtype)
 
 
-def _weighting(rows: Rows, are_counts: bool) -> Weighting:
-    return Weighting(rows.weigh(jnp.ones(len(rows.is_counted()))), are_counts)
+def _constant(constant: Any, form: str, y: Any, weight: Any, dispersion: Any) -> Any:
+    if form == "repeated":
+        return jnp.where(weight > 0, weight * constant(y, dispersion), 0)
+    return jnp.where(
+        weight > 0, constant(y, weight if form == "pooled" else dispersion / weight), 0
+    )
 
 
-def _derivatives(objective: RowObjective, predictors: jax.Array, y: Any) -> tuple[Any, Any]:
+def _weighting(rows: Rows, are_counts: Any) -> Weighting:
+    return Weighting(rows.weigh(library().ones(len(rows.targets))), are_counts)
+
+
+def _derivatives(loss: TracedLoss, predictors: Any, y: Any) -> tuple[Any, Any]:
     """The slope and the curvature along each output."""
-    loss, outputs = objective.loss, objective.loss.outputs or 1
-    slopes = loss.losses_and_slopes(predictors, y)[1].reshape(len(predictors), -1)
-    return slopes[:, :outputs], jnp.diagonal(loss.curvatures(predictors, y), 0, 1, 2)[:, :outputs]
+    outputs, (_, slopes, curvatures) = (
+        loss.outputs or 1,
+        loss.terms(predictors, Rows(y), curved=True),
+    )
+    return slopes.reshape(len(y), -1)[:, :outputs], curvatures.diagonal(0, 1, 2)[:, :outputs]
 
 
-def _expected_curvatures(objective: RowObjective, predictors: jax.Array, y: Any, ends: Any) -> Any:
+def _expected_curvatures(objective: RowObjective, predictors: Any, y: Any, ends: Any) -> Any:
     """The curvature at the target that makes the slope zero, or NaN if it cannot be told.
 
     In an exponential family the curvature is linear in the slope as the target varies. The two
     `ends` give that line, and the row's own target checks it.
     """
 
+    xp = library()
+
     def everywhere(end: Any) -> Any:
-        return jax.tree.map(lambda own, value: jnp.broadcast_to(value, own.shape), y, end)
+        return xp.broadcast_to(end, y.shape)
 
     (slope, curvature), (low_slope, low), (high_slope, high) = (
-        _derivatives(objective, predictors, targets) for targets in (y, *map(everywhere, ends))
+        _derivatives(objective.loss, predictors, targets) for targets in (y, *map(everywhere, ends))
     )
-    rate = (high - low) / jnp.where(high_slope == low_slope, 1, high_slope - low_slope)
+    rate = (high - low) / xp.where(high_slope == low_slope, 1, high_slope - low_slope)
     expected = low - rate * low_slope
-    miss = jnp.abs(expected + rate * slope - curvature)
-    is_linear = miss <= epsilon(miss) ** 0.5 * (jnp.abs(expected) + jnp.abs(curvature))
-    return jnp.where(is_linear, expected, jnp.nan)
+    miss = abs(expected + rate * slope - curvature)
+    is_linear = miss <= epsilon(miss) ** 0.5 * (abs(expected) + abs(curvature))
+    return xp.where(is_linear, expected, xp.nan)
 
 
 def _row_parts(
-    objective: RowObjective, params: jax.Array, centre: Centre, block: Block, rows: Rows
-) -> tuple[jax.Array, ...]:
+    objective: RowObjective, params: Any, centre: _Centre, block: Block, rows: Rows
+) -> tuple[Any, ...]:
     """The losses; z; and minus the slopes, over their standard deviations if those are known."""
-    loss, outputs, (mean, ends) = objective.loss, objective.loss.outputs or 1, centre
+    loss, outputs = objective.loss, objective.loss.outputs or 1
     predictors = objective.predictors(block, rows, params)
-    losses, slopes = loss.losses_and_slopes(predictors, rows.targets)
+    losses, slopes, _ = loss.terms(predictors, Rows(rows.targets))
     z, pearson = (a.reshape(len(a), -1)[:, :outputs] for a in (predictors, -slopes))
-    # A slope's variance is the curvature where the target equals its mean.
-    if mean is not None:
-        means = mean(z if loss.outputs else z[:, 0])
-        pearson /= jnp.sqrt(_derivatives(objective, predictors, means)[1])
-    elif ends is not None:
-        pearson /= jnp.sqrt(_expected_curvatures(objective, predictors, rows.targets, ends))
+    if centre.loss is not None:
+        means = z if loss.outputs else z[:, 0]
+        means = each_value(centre.mean, means) if centre.mean else means
+        pearson /= _derivatives(centre.loss, predictors, means)[1] ** 0.5
+    elif centre.ends is not None:
+        pearson /= _expected_curvatures(objective, predictors, rows.targets, centre.ends) ** 0.5
     return losses, z, pearson
 
 
-def _row_scores(objective: RowObjective, params: jax.Array, block: Block, rows: Rows) -> jax.Array:
+def _row_scores(objective: RowObjective, params: Any, block: Block, rows: Rows) -> Any:
     predictors = objective.predictors(block, rows, params)
-    _, slopes = objective.loss.losses_and_slopes(predictors, rows.targets)
+    slopes = objective.loss.terms(predictors, Rows(rows.targets)).slopes
     return objective.row_gradients(block, params, slopes.reshape(len(slopes), -1))
 
 
-def _jacobians(objective: RowObjective, params: jax.Array, basis: jax.Array, block: Block) -> Any:
-    rows, width = len(block.features), objective.loss.width
+def _jacobians(objective: RowObjective, params: Any, basis: Any, block: Block) -> Any:
+    xp = library()
+    rows, width = len(block.stored), objective.loss.width
     if not isinstance(objective, LinearObjective):
-        units = (jnp.broadcast_to(unit, (rows, width)) for unit in np.eye(width, dtype=basis.dtype))
-        return jnp.stack([objective.row_gradients(block, params, u) @ basis.T for u in units], 1)
+        units = (xp.broadcast_to(unit, (rows, width)) for unit in np.eye(width, dtype=basis.dtype))
+        return xp.stack([objective.row_gradients(block, params, u) @ basis.T for u in units], 1)
     arrangement = objective.arrangement
-    tables = jnp.swapaxes(arrangement.table(basis), 0, 1).reshape(-1, arrangement.columns)
+    tables = xp.swapaxes(arrangement.table(basis), 0, 1).reshape(-1, arrangement.columns)
     of_outputs = block.times(tables).reshape(rows, arrangement.outputs, len(basis))
-    of_extras = jnp.broadcast_to(arrangement.extra(basis).T, (rows, arrangement.extras, len(basis)))
-    return jnp.concatenate([of_outputs, of_extras], axis=1)
+    of_extras = xp.broadcast_to(arrangement.extra(basis).T, (rows, arrangement.extras, len(basis)))
+    return xp.concatenate([of_outputs, of_extras], axis=1)
 
 
-def _times(factors: jax.Array, per_row: jax.Array) -> jax.Array:
+def _times(factors: Any, per_row: Any) -> Any:
     """A row whose factor is zero gives zero even if it overflows."""
-    return jnp.where(factors[:, None] == 0, 0, factors[:, None] * per_row.astype(float))
+    return library().where(factors[:, None] == 0, 0, factors[:, None] * per_row.astype(float))
 
 
-@functools.partial(compiled, static=("mean",))
-def _sums(objective: RowObjective, params: jax.Array, mean: Any, ends: Any) -> Any:
-    def visit(block: Block, rows: Rows) -> tuple[jax.Array, ...]:
-        losses, _, pearson = _row_parts(objective, params, (mean, ends), block, rows)
+@a_pass
+def _sums(objective: RowObjective, params: Any, centre: _Centre) -> Any:
+    xp = library()
+
+    def visit(block: Block, rows: Rows) -> tuple[Any, ...]:
+        losses, _, pearson = _row_parts(objective, params, centre, block, rows)
         pearson = _times(rows.is_counted(), pearson)
-        weight, loss = (rows.weigh(a).sum(dtype=float) for a in (jnp.ones_like(losses), losses))
+        weight, loss = (rows.weigh(a).sum(dtype=float) for a in (xp.ones_like(losses), losses))
         return rows.is_counted().sum(), weight, loss, rows.weigh(pearson).T @ pearson
 
     return objective.matrix.total(visit, objective.rows)
 
 
-@functools.partial(compiled, static=("mean",))
-def _by_row(objective: RowObjective, params: jax.Array, mean: Any, ends: Any) -> Any:
-    def visit(block: Block, rows: Rows) -> tuple[jax.Array, ...]:
-        return _row_parts(objective, params, (mean, ends), block, rows)[1:]
+@a_pass
+def _by_row(objective: RowObjective, params: Any, centre: _Centre) -> Any:
+    def visit(block: Block, rows: Rows) -> tuple[Any, ...]:
+        return _row_parts(objective, params, centre, block, rows)[1:]
 
     return objective.matrix.each_row(visit, objective.rows)
 
 
-@functools.partial(compiled, static=("constant", "form"))
-def _summed_constants(rows: Rows, dispersion: jax.Array, constant: Any, form: str) -> jax.Array:
-    y, weights = rows.targets.astype(float), _weighting(rows, False).weights
-    if form == "repeated":
-        terms = weights * constant(y, dispersion)
-    else:
-        terms = constant(y, weights if form == "pooled" else dispersion / weights)
-    return jnp.where(weights > 0, terms, 0).sum()
+@a_pass
+def _summed_constants(objective: RowObjective, constant: Traced, dispersion: Any) -> Any:
+    y, weights = objective.rows.targets.astype(float), _weighting(objective.rows, False).weights
+    return each_value(constant, y, weights, library().broadcast_to(dispersion, y.shape)).sum()
 
 
-@compiled
-def _straight_shares(objective: RowObjective, params: jax.Array, below: jax.Array) -> jax.Array:
-    def visit(block: Block, rows: Rows) -> tuple[jax.Array, jax.Array]:
-        return _derivatives(objective, objective.predictors(block, rows, params), rows.targets)
+@a_pass
+def _straight_shares(objective: RowObjective, params: Any, below: Any) -> Any:
+    def visit(block: Block, rows: Rows) -> tuple[Any, Any]:
+        return _derivatives(objective.loss, objective.predictors(block, rows, params), rows.targets)
 
-    def total(per_row: jax.Array) -> jax.Array:
+    def total(per_row: Any) -> Any:
         return objective.rows.weigh(per_row).sum(axis=0)
 
     slopes, curvatures = objective.matrix.each_row(visit, objective.rows)
-    curvatures = jnp.abs(curvatures)
+    curvatures = abs(curvatures)
     is_straight = curvatures * total(curvatures) <= below * total(curvatures**2)
     return total(is_straight * slopes**2) / total(slopes**2)
 
 
-@functools.partial(compiled, static=("are_counts",))
-def _score_products(
-    objective: RowObjective, params: jax.Array, root: jax.Array, are_counts: bool
-) -> jax.Array:
-    def visit(block: Block, rows: Rows) -> jax.Array:
+@a_pass
+def _score_products(objective: RowObjective, params: Any, root: Any, are_counts: bool) -> Any:
+    def visit(block: Block, rows: Rows) -> Any:
         scores = _row_scores(objective, params, block, rows) @ root.T
         scores = _times(_weighting(rows, are_counts).of_scores, scores)
         return scores.T @ scores
@@ -304,56 +329,58 @@ def _score_products(
     return objective.matrix.in_dense_blocks().total(visit, objective.rows)
 
 
-@functools.partial(compiled, static=("are_counts",))
+@a_pass
 def _leveraged_products(
     objective: RowObjective,
-    params: jax.Array,
-    root: jax.Array,
+    params: Any,
+    root: Any,
     are_counts: bool,
-    least_room: jax.Array,
-    probe: jax.Array,
-    high: jax.Array,
-) -> tuple[jax.Array, ...]:
-    def visit(block: Block, rows: Rows) -> tuple[jax.Array, ...]:
+    least_room: Any,
+    probe: Any,
+    high: Any,
+) -> tuple[Any, ...]:
+    xp = library()
+
+    def visit(block: Block, rows: Rows) -> tuple[Any, ...]:
         weighting = _weighting(rows, are_counts)
         predictors = objective.predictors(block, rows, params)
-        slopes, curvatures = _derivatives(objective, predictors, rows.targets)
+        slopes, curvatures = _derivatives(objective.loss, predictors, rows.targets)
         slopes = _times(weighting.of_scores, slopes)
         curvatures = _times(weighting.of_curvatures, curvatures)
         changes = _times(rows.is_counted(), _jacobians(objective, params, root, block)[:, 0])
-        room = 1 - curvatures * jnp.sum(changes**2, axis=1, keepdims=True)
-        is_alone = jnp.abs(room) < least_room
-        scores = changes * jnp.where(is_alone, 0, slopes / jnp.where(is_alone, 1, room))
-        alone = jnp.where(is_alone, curvatures, 0)[:, 0] * (changes @ probe)
-        return scores.T @ scores, alone @ changes, jnp.sum(1 - room > high)
+        room = 1 - curvatures * xp.sum(changes**2, axis=1, keepdims=True)
+        is_alone = abs(room) < least_room
+        scores = changes * xp.where(is_alone, 0, slopes / xp.where(is_alone, 1, room))
+        alone = xp.where(is_alone, curvatures, 0)[:, 0] * (changes @ probe)
+        return scores.T @ scores, alone @ changes, xp.sum(1 - room > high)
 
     return objective.matrix.in_dense_blocks().total(visit, objective.rows)
 
 
-@compiled
-def _scores(objective: RowObjective, params: jax.Array, picks: jax.Array) -> jax.Array:
+@a_pass
+def _scores(objective: RowObjective, params: Any, picks: Any) -> Any:
     batch = objective.on_rows(picks)
     return batch.matrix.each_row(functools.partial(_row_scores, batch, params), batch.rows)
 
 
-@compiled
-def _terms(objective: RowObjective, params: jax.Array, basis: jax.Array, picks: jax.Array) -> Any:
+@a_pass
+def _terms(objective: RowObjective, params: Any, basis: Any, picks: Any) -> Any:
     batch, loss = objective.on_rows(picks), objective.loss
 
-    def visit(block: Block, rows: Rows) -> tuple[jax.Array, ...]:
+    def visit(block: Block, rows: Rows) -> tuple[Any, ...]:
         predictors = batch.predictors(block, rows, params)
-        _, slopes = loss.losses_and_slopes(predictors, rows.targets)
+        _, slopes, curvatures = loss.terms(predictors, Rows(rows.targets), curved=True)
         return (
             _jacobians(batch, params, basis, block),
             *(part.reshape(-1, loss.width) for part in (predictors, slopes)),
-            loss.curvatures(predictors, rows.targets),
+            curvatures,
         )
 
     return batch.matrix.each_row(visit, batch.rows)
 
 
-@compiled
-def _slopes_at(objective: RowObjective, predictors: jax.Array, picks: jax.Array) -> jax.Array:
-    loss, targets = objective.loss, jax.tree.map(lambda y: y[picks], objective.rows.targets)
-    _, slopes = loss.losses_and_slopes(predictors[:, 0] if loss.is_scalar else predictors, targets)
+@a_pass
+def _slopes_at(objective: RowObjective, predictors: Any, picks: Any) -> Any:
+    loss, targets = objective.loss, objective.rows.targets[picks]
+    slopes = loss.terms(predictors[:, 0] if loss.is_scalar else predictors, Rows(targets)).slopes
     return slopes.reshape(predictors.shape)

@@ -5,7 +5,6 @@ import io
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,10 +18,10 @@ from jaxreg.objectives.model import RowModel
 from jaxreg.regression.evidence import Statistics
 from jaxreg.regression.inference import KINDS, Inference
 from jaxreg.regression.trees import tree_from_json, tree_to_json
-from jaxreg.runtime.files import replacing
+from jaxreg.runtime.files import DAMAGE, replacing
 from jaxreg.runtime.flat import flatten
-from jaxreg.runtime.pinning import Pinned
 from jaxreg.solving.result import Status
+from jaxreg.wording import words
 
 if TYPE_CHECKING:
     from jaxreg.regression.fit import Fit
@@ -43,10 +42,6 @@ _ADDED_IN_VERSION_2: dict[str, Any] = {
     "dominated": [],
     "has_offset": False,
 }
-_DAMAGE = (
-    *(ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, OSError, RuntimeError),
-    *(TypeError, ValueError, zipfile.BadZipFile, zlib.error),
-)
 
 
 def write(fit: "Fit", path: str | os.PathLike[str]) -> None:
@@ -117,7 +112,10 @@ def read(path: str | os.PathLike[str], loss: Any, model: Any) -> dict[str, Any]:
             "reads; upgrade jaxreg."
         )
     if given is not None and saved_loss["built_in"] and _describe(given) != saved_loss:
-        raise ValueError(f"{path} was fitted with losses.{saved_loss['name']}; leave out loss=.")
+        raise ValueError(
+            f"{path} was fitted with {words().loss(saved_loss['name'])}; "
+            f"leave out {words().keyword('loss')}."
+        )
     return fields
 
 
@@ -125,7 +123,7 @@ def read(path: str | os.PathLike[str], loss: Any, model: Any) -> dict[str, Any]:
 def _reported_as_damage(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise ValueError(f"{path} is damaged, or is not a jaxreg model file ({error}).") from None
 
 
@@ -136,7 +134,7 @@ def _fields(
     params, row_model, statistics = flat.copy(), None, description["statistics"]
     if description["model"] is not None:
         params = tree_from_json(description["params"], flat.dtype)
-        function = Pinned(model or _lacking("model", "model"))
+        function = model or _lacking("model", "model")
         row_model = RowModel(
             function, flatten("params", params, flat.dtype)[1], **description["model"]
         )
@@ -200,7 +198,7 @@ def _lacking(argument: str, name: str) -> Callable[..., Any]:
     def refuse(*_: Any) -> Any:
         raise ValueError(
             f"This needs your own {argument}, which a model file does not hold; pass it again, "
-            f"as in load(path, {argument}={name})."
+            f"as in {words().own_function(argument, name)}."
         )
 
     refuse.__name__ = name

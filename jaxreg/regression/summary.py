@@ -11,6 +11,7 @@ from jaxreg.regression.inference import Inference
 from jaxreg.regression.weighting import UNSTATED
 from jaxreg.runtime.checks import require_number
 from jaxreg.runtime.flat import flatten
+from jaxreg.wording import words
 
 if TYPE_CHECKING:
     from jaxreg.regression.fit import Fit
@@ -114,7 +115,9 @@ def summarise(fit: "Fit", kind: str | None, level: float, options: dict[str, Any
     if fit.l2 and not inference.obstacle:
         notes.append("l2 shrinks the estimates toward 0, and the intervals do not allow for it.")
     if len(names) > _SHOWN_ROWS:
-        notes.append(f"The first {_SHOWN_ROWS} of {len(names):,} rows; to_frame() gives all.")
+        notes.append(
+            f"The first {_SHOWN_ROWS} of {len(names):,} rows; {words().whole_table} gives all."
+        )
 
     estimate, std_error = inference.params.astype(float), errors.std_error
     freedoms = np.full(len(names), errors.freedom or np.inf, float)

@@ -11,7 +11,7 @@ from jaxreg.objectives.problem import Problem
 from jaxreg.regression.clusters import numbered
 from jaxreg.regression.fit import Fit, fitted, warned
 from jaxreg.regression.inputs import Inputs
-from jaxreg.regression.leave_one_out import left_out_predictions
+from jaxreg.regression.leave_one_out import left_out_losses
 from jaxreg.regression.paths import Penalties, follow_each, warn_of_failures
 from jaxreg.runtime.checks import require_count
 from jaxreg.solving.request import Request
@@ -123,9 +123,9 @@ def _fold_by_fold(
 
 
 def _row_by_row(problem: Problem, l2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    data, predictions = problem.data, left_out_predictions(problem, l2)
+    data, losses = problem.data, left_out_losses(problem, l2)
     weights = np.ones(data.rows) if data.weights is None else data.weights
-    return problem.loss(predictions, data.y[:, None])[weights > 0], weights[weights > 0]
+    return losses[weights > 0], weights[weights > 0]
 
 
 def _keeping_whole(problem: Problem, clusters: np.ndarray, splits: Iterator[Any]) -> Iterator[Any]:

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.runtime.arrays import select
+
 WEIGHT_KINDS = "counts", "precision", "sampling"
 UNSTATED = "unstated"
 
@@ -23,12 +25,12 @@ class Weighting(NamedTuple):
     @property
     def of_scores(self) -> Any:
         """The factor on a row's gradient that gives its share of the standard deviation."""
-        return self.weights**0.5 if self.are_counts else self.weights
+        return select(self.are_counts, self.weights**0.5, self.weights)
 
     @property
     def of_curvatures(self) -> Any:
         """The weight that a row loses when one observation is left out."""
-        return self.weights.clip(max=1) if self.are_counts else self.weights
+        return select(self.are_counts, self.weights.clip(max=1), self.weights)
 
     def at(self, rows: np.ndarray) -> "Weighting":
         return self._replace(weights=self.weights[rows])

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.runtime.precision import is_traced
-from jaxreg.runtime.remote import Remote
+from jaxreg.wording import words
 
 
 def is_sparse(value: Any) -> bool:
@@ -42,34 +42,20 @@ def require_unnamed(function: str, array: Any) -> None:
 
 
 def require_finite(name: str, array: Any, columns: tuple[Any, ...] | None = None) -> None:
-    if isinstance(array, Remote):
-        if (row := array.first_non_finite_row()) is not None:
-            values = array[row].astype(float)
-            within = np.unravel_index(np.argmin(np.isfinite(values)), values.shape)
-            raise _not_finite(name, values[within], (row, *within), columns)
-        return
     if is_traced(array) or array.dtype.kind != "f":
         return
-    values = array.data if is_sparse(array) else array
     with np.errstate(all="ignore"):  # a sum shows NaN and infinity, with no mask as large as X
-        summed = (
-            values @ np.ones(values.shape[1], values.dtype) if values.ndim == 2 else values.sum()
-        )
-    if np.isfinite(summed).all() or (finite := np.isfinite(values)).all():
-        return
-    if is_sparse(array):
-        index = tuple(axis[np.argmin(finite)] for axis in array.tocoo().coords)
-    else:
+        summed = array @ np.ones(array.shape[1], array.dtype) if array.ndim == 2 else array.sum()
+    if not (np.isfinite(summed).all() or (finite := np.isfinite(array)).all()):
         index = np.unravel_index(np.argmin(finite), array.shape)
-    raise _not_finite(name, array[index], index, columns)
+        raise not_finite(name, array[index], index, columns)
 
 
-def _not_finite(name: str, value: float, index: tuple[Any, ...], columns: Any) -> ValueError:
-    place = f" at row {index[0]}" if index else ""
-    if len(index) == 2:
-        place += f", column {columns[index[1]]!r}" if columns else f", column {index[1]}"
+def not_finite(name: str, value: float, index: tuple[Any, ...], columns: Any) -> ValueError:
+    column = f", column {columns[index[1]] if columns else int(index[1])!r}" if index[1:] else ""
+    place = f" at {words().row(index[0], column, explained=True)}" if index else ""
     found = "NaN" if np.isnan(value) else "infinity"
-    return ValueError(f"{name} has {found}{place} (counting from 0); every value must be finite.")
+    return ValueError(f"{name} has {found}{place}; every value must be finite.")
 
 
 def require_number(

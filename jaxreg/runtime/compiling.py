@@ -4,6 +4,7 @@ On a CPU each program holds hundreds of memory mappings, and Linux allows a proc
 that, XLA crashes: a few hundred different problems are enough.
 """
 
+import contextvars
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -16,14 +17,19 @@ MAX_PROGRAMS = 150
 
 _functions: list[Any] = []
 _programs = 0
+_is_nested = contextvars.ContextVar("is_nested", default=False)
 
 
 def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
     @functools.wraps(function)
     def counted(*args: Any, **kwargs: Any) -> Any:
         global _programs
-        _programs += 1  # runs only while tracing, so once for each program
-        return function(*args, **kwargs)
+        _programs += not _is_nested.get()  # runs only while tracing, so once for each program
+        token = _is_nested.set(True)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _is_nested.reset(token)
 
     _functions.append(jax.jit(counted, static_argnames=static))
     return _functions[-1]

@@ -4,9 +4,18 @@ import errno
 import os
 import stat
 import uuid
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tokenize import TokenError
+
+#: What reading a damaged archive, or using what it held, can raise.
+DAMAGE = (
+    *(ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, OSError, RuntimeError),
+    *(SyntaxError, TypeError, ValueError, TokenError, zipfile.BadZipFile, zlib.error),
+)
 
 
 @contextmanager

@@ -1,6 +1,11 @@
-"""Every new shape compiles again, so sizes are rounded up to a few."""
+"""Arrays as JAX likes them: aligned, and of a few sizes, since every new shape compiles again."""
+
+import math
 
 import numpy as np
+
+#: JAX shares NumPy's memory only from a boundary of this many bytes.
+ALIGNMENT = 64
 
 
 def rounded_size(size: int, steps: int = 2) -> int:
@@ -14,3 +19,12 @@ def padded(array: np.ndarray, length: int, filler: np.ndarray | float = 0) -> np
     longer = np.empty((length, *array.shape[1:]), array.dtype)
     longer[: len(array)], longer[len(array) :] = array, filler
     return longer
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    buffer = np.empty(math.prod(shape) + ALIGNMENT, dtype)
+    return buffer[entries_to_boundary(buffer) :][: math.prod(shape)].reshape(shape)
+
+
+def entries_to_boundary(array: np.ndarray) -> int:
+    return -array.ctypes.data % ALIGNMENT // array.itemsize

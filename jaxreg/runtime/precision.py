@@ -1,6 +1,8 @@
 """Float64 for jaxreg's own work, with the caller's JAX settings left alone."""
 
-from collections.abc import Callable, Iterator
+import functools
+import os
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -27,20 +29,44 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
+class _Process:
+    has_worked = False
+    is_forked = False
+
+
+def _note_fork() -> None:
+    _Process.is_forked = _Process.has_worked
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
 @contextmanager
 def full_precision(keep_mesh: bool = False) -> Iterator[None]:
     """Enable float64 and rule out tf32. Under a transformation, keep the caller's width.
 
     A mesh that the caller has set would clash with that of sharded rows, so it is put aside.
+    NumPy keeps quiet about infinities and NaN, as JAX does: the solvers look for them.
     """
+    if _Process.is_forked:  # JAX's threads are not copied to a child, which would wait for ever
+        raise RuntimeError(
+            "jaxreg cannot work in a process that was forked after JAX had started; start it with "
+            'multiprocessing.get_context("spawn").'
+        )
+    _Process.has_worked = True
     traced = under_transformation()
-    width = jax.config.read("jax_enable_x64") if traced else True
     leaves_mesh = traced or keep_mesh or jax.sharding.get_abstract_mesh().empty
-    # A CPU has no tf32, and asking it for a precision switches off its fast products.
-    products = None if jax.default_backend() == "cpu" else "highest"
     mesh = nullcontext() if leaves_mesh else jax.set_mesh(None)
-    with mesh, jax.enable_x64(width), jax.default_matmul_precision(products):
+    width = nullcontext() if traced or jax.config.jax_enable_x64 else jax.enable_x64(True)
+    with mesh, width, jax.default_matmul_precision(_products()), np.errstate(all="ignore"):
         yield
+
+
+@functools.cache
+def _products() -> str | None:
+    # A CPU has no tf32, and asking it for a precision switches off its fast products.
+    return None if jax.default_backend() == "cpu" else "highest"
 
 
 def working_dtype(requested: Any = None) -> np.dtype:
@@ -50,7 +76,7 @@ def working_dtype(requested: Any = None) -> np.dtype:
 
 def epsilon(array: Any) -> float:
     """The relative spacing of the floats in `array`."""
-    return float(jnp.finfo(array.dtype).eps)
+    return 2.0**-52 if array.dtype == np.float64 else 2.0**-23
 
 
 def library_of(*arrays: Any) -> Any:
@@ -64,14 +90,6 @@ def as_floats(value: Any, dtype: np.dtype) -> Any:
         return jnp.asarray(value, dtype)
     # Always a new object: JAX remembers, per NumPy array, the width it was first used in.
     return np.array(value, dtype)
-
-
-def call_on_host(function: Callable[..., Any], *args: Any) -> Any:
-    """Call a JAX function in full precision, from NumPy arrays to NumPy arrays."""
-    with full_precision():
-        return to_host(
-            function(*jax.tree.map(lambda array: jnp.asarray(np.asarray(array).view()), args))
-        )
 
 
 def to_host(tree: Any) -> Any:

@@ -11,7 +11,8 @@ from jaxreg.runtime.precision import is_traced, library_of
 
 
 def flat_bounds(bounds: Any, layout: Layout, start: Any) -> tuple[Any, Any]:
-    bounds = (None, None) if bounds is None else bounds
+    if bounds is None:
+        return -(far := np.full(start.shape, np.inf, start.dtype)), far
     if not isinstance(bounds, tuple | list) or len(bounds) != 2 or _may_be_pairs(bounds, layout):
         raise ValueError(
             "bounds must be (lower, upper): each None, a number, or shaped like x0. They are not a "

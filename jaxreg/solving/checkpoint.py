@@ -2,14 +2,15 @@
 
 A solve is the same sequence of runs every time. The file holds the latest state of each, so on a
 second attempt the finished runs end at once and the last goes on as if it had never stopped.
+The default method for linear models is one run, which goes on from its parameters.
 """
 
+import collections
 import hashlib
 import io
 import os
 import re
 import time
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +20,18 @@ from jax.experimental.multihost_utils import broadcast_one_to_all
 
 from jaxreg.matrices.partition import gathered
 from jaxreg.objectives.base import Objective
-from jaxreg.objectives.krylov import scattered
 from jaxreg.objectives.point import Point
-from jaxreg.runtime.compiling import compiled
+from jaxreg.runtime.arrays import scattered
 from jaxreg.runtime.devices import spans_processes
-from jaxreg.runtime.files import replacing
+from jaxreg.runtime.files import DAMAGE, replacing
 from jaxreg.solving.task import Task
+from jaxreg.wording import words
 
-FORMAT = 1
+FORMAT = 2
 # Writing takes at most about this share of the time.
 _WRITING_SHARE = 0.05
+# Version 1 numbered a run's arrays. These were its parameters, value, steps and passes.
+_NUMBERED = {"params": "0", "value": "1", "steps": "22", "passes": "25"}
 
 
 class Checkpoint:
@@ -40,9 +43,9 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], task: Task, settings: Any) -> None:
         self._path, self._is_shared = Path(path), spans_processes(task.objective)
         self._is_writer = not self._is_shared or jax.process_index() == 0
-        self._runs: list[list[Any]] = []
+        self._runs: list[dict[str, Any]] = []
         self._begun, self._next_write = 0, 0.0
-        probe = _at(task.objective, _nudged(task.start))
+        probe = task.objective.at(task.start + 1e-3 * scattered(task.start) * (1 + abs(task.start)))
         self._head: dict[str, Any] = {
             "jaxreg_checkpoint": np.array(FORMAT),
             "settings": _digest(task, settings),
@@ -65,20 +68,36 @@ class Checkpoint:
 
     def restored(self, run: int, like: Any) -> Any:
         """The run's state, as a tree of the same form as `like`."""
-        leaves, structure = jax.tree.flatten(like)
-        self._require(len(leaves) == len(self._runs[run]))
-        pairs = zip(leaves, self._runs[run], strict=True)
-        saved = [jax.random.wrap_key_data(found) if _is_key(a) else found for a, found in pairs]
-        return jax.tree.unflatten(structure, saved)
+        saved, wanted = self._runs[run], _named(like)
+        self._require(len(saved) == len(wanted))
+        if "0" in saved:
+            saved = dict(zip(wanted, saved.values(), strict=True))
+        self._require(saved.keys() == wanted.keys())
+        leaves = [
+            jax.random.wrap_key_data(saved[name]) if _is_key(leaf) else saved[name]
+            for name, leaf in wanted.items()
+        ]
+        return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
-    def require_same(self, objective: Objective, point: Point, start: np.ndarray) -> None:
-        self._require(point.params.shape == start.shape)
-        self._require(_agrees(_at(objective, point.params), point.value))
+    def restored_point(self, task: Task) -> dict[str, Any] | None:
+        """For a linear model's default method: `params` and costs, if it has taken a step."""
+        if not self._runs:
+            return None
+        saved = self._runs[-1]
+        if "0" in saved:
+            return _point_of_version_1(self._runs, task)
+        self.require_same(task.objective, saved["params"], saved["value"])
+        return saved
+
+    def require_same(self, objective: Objective, params: Any, value: Any) -> None:
+        self._require(_agrees(objective.at(params), value))
 
     def record(self, run: int, state: Any) -> None:
         """The run has moved on, so any later ones no longer follow from it."""
-        leaves = (jax.random.key_data(a) if _is_key(a) else a for a in jax.tree.leaves(state))
-        self._runs[run:] = [[gathered(a) if spans_processes(a) else a for a in leaves]]
+        leaves = {k: jax.random.key_data(a) if _is_key(a) else a for k, a in _named(state).items()}
+        self._runs[run:] = [
+            {k: gathered(a) if spans_processes(a) else a for k, a in leaves.items()}
+        ]
         if time.monotonic() > self._next_write:
             self.write()
 
@@ -87,13 +106,12 @@ class Checkpoint:
             return
         began = time.monotonic()
         arrays: dict[str, Any] = {
-            f"{run}.{place}": leaf
+            f"{run}.{name}": leaf
             for run, leaves in enumerate(self._runs)
-            for place, leaf in enumerate(leaves)
+            for name, leaf in leaves.items()
         }
-        counts = np.array([len(leaves) for leaves in self._runs], int)
         with replacing(self._path) as scratch, scratch.open("wb") as file:
-            np.savez(file, counts=counts, **(self._head | arrays))
+            np.savez(file, **(self._head | arrays))
             file.flush()
             os.fsync(file.fileno())
         self._next_write = began + (time.monotonic() - began) / _WRITING_SHARE
@@ -111,13 +129,13 @@ class Checkpoint:
     def _load(self, content: bytes) -> dict[str, np.ndarray]:
         try:
             saved = np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False)
-            if saved["jaxreg_checkpoint"] == FORMAT:
-                self._runs = [
-                    [saved[f"{run}.{place}"] for place in range(count)]
-                    for run, count in enumerate(saved["counts"])
-                ]
+            if int(saved["jaxreg_checkpoint"]) <= FORMAT:
+                runs: dict[int, dict[str, Any]] = collections.defaultdict(dict)
+                for run, _, name in (key.partition(".") for key in saved if "." in key):
+                    runs[int(run)][name] = saved[f"{run}.{name}"]
+                self._runs = [runs[run] for run in range(len(runs))]
                 return {name: saved[name] for name in self._head}
-        except (KeyError, ValueError, EOFError, zipfile.BadZipFile):
+        except DAMAGE:
             raise self._refusal("is damaged, or is no checkpoint") from None
         raise self._refusal("is a checkpoint from a newer jaxreg")
 
@@ -125,11 +143,33 @@ class Checkpoint:
         if not same:
             raise self._refusal(
                 "is the checkpoint of a different problem: the data, the loss or an option other "
-                "than tol and max_steps has changed"
+                f"than the tolerance and {words().option('max_steps')} has changed"
             )
 
     def _refusal(self, cause: str) -> ValueError:
         return ValueError(f"{self._path} {cause}. Delete it, or name another checkpoint.")
+
+
+def _named(tree: Any) -> dict[str, Any]:
+    """Each leaf under its path, such as `progress.point.params`."""
+    paths = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in paths}
+
+
+def _point_of_version_1(runs: list[dict[str, Any]], task: Task) -> dict[str, Any] | None:
+    """Its intercept was at the columns' centre. None if it was working on some of the columns."""
+    assert task.problem is not None
+    saved = {name: runs[-1][place] for name, place in _NUMBERED.items()}
+    if saved["params"].shape != task.start.shape:
+        return None
+    centred: Any = task.problem.objective(to_compile=True)
+    for params in centred.centring.users_params(saved["params"]), saved["params"]:
+        if _agrees(task.objective.at(params), saved["value"]):
+            costs = {
+                name: sum(run[_NUMBERED[name]] for run in runs) for name in ("steps", "passes")
+            }
+            return {"params": params, "seconds": 0.0, **costs}
+    return None
 
 
 def _digest(task: Task, settings: Any) -> np.ndarray:
@@ -149,7 +189,3 @@ def _agrees(point: Point, value: Any) -> bool:
 
 def _is_key(leaf: Any) -> bool:
     return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-_at = compiled(lambda objective, params: objective.at(params))
-_nudged = compiled(lambda start: start + 1e-3 * scattered(start) * (1 + abs(start)))

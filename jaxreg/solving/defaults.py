@@ -1,7 +1,6 @@
-"""What `optimizer=None` means, for all but smooth linear models."""
+"""What `optimizer=None` means, for all but linear models, and for those under a caller's `jit`."""
 
 import dataclasses
-from collections.abc import Callable
 
 from jaxreg.objectives.base import DENSE_SIZE
 from jaxreg.optimizers.base import Optimizer
@@ -12,15 +11,14 @@ from jaxreg.optimizers.newton import Newton, PreconditionedNewtonCG
 from jaxreg.optimizers.proximal_newton import ProximalNewton
 from jaxreg.optimizers.quasi_newton import BFGS
 from jaxreg.optimizers.trust_region import LevenbergMarquardt, TrustRegion
-from jaxreg.solving.driver import Run, chain
+from jaxreg.solving.driver import chain
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import Result, Status
 from jaxreg.solving.task import Task
 
 MOST_PROXIMAL_NEWTON_SIZE = 5000
 
-Judge = Callable[[Task, Run, Result], Result]
-_FINAL = Status.CONVERGED, Status.STOPPED, Status.NOT_FINITE, Status.NO_FINITE_MINIMUM
+_FINAL = Status.CONVERGED, Status.STOPPED, Status.NOT_FINITE
 
 
 def default_optimizers(task: Task) -> list[Optimizer]:
@@ -43,18 +41,14 @@ def default_optimizers(task: Task) -> list[Optimizer]:
     return [LevenbergMarquardt(), LevenbergMarquardt(units="params"), *second_order]
 
 
-def first_success(
-    task: Task, request: Request, judge: Judge = lambda task, run, result: result
-) -> Result:
+def first_success(task: Task, request: Request) -> Result:
     """Try the default methods in turn, within the user's budget; or else keep the lowest point.
 
-    Each starts afresh, since a method that fails has usually strayed onto a plateau. `judge` may
-    revise each one's result.
+    Each starts afresh, since a method that fails has usually strayed onto a plateau.
     """
     result = None
     for optimizer in default_optimizers(task):
-        run = request.after(result).run(task, optimizer)
-        attempt = judge(task, run, run.result())
+        attempt = request.after(result).run(task, optimizer).result()
         earlier, result = result, attempt if result is None else chain(result, attempt)
         if result.status in _FINAL:
             break

@@ -47,4 +47,4 @@ def minimize(
         request = request.kept_in(checkpoint, f, x0, args, bounds)
         if isinstance(f, Problem) and isinstance(args, tuple) and not args:
             return solve_problem(f, request, x0, bounds)[0]
-        return solve(Task.of(f, x0, args, bounds), request)[0]
+        return solve(Task.of(f, x0, args, bounds), request)

@@ -3,13 +3,12 @@
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.point import Point
+from jaxreg.runtime.arrays import library
 from jaxreg.runtime.checks import require_number
-from jaxreg.runtime.flat import Layout
 from jaxreg.runtime.precision import library_of
 from jaxreg.runtime.struct import Struct
 from jaxreg.solving.result import Status
@@ -43,15 +42,32 @@ class Limits(NamedTuple):
     max_steps: Any
     #: `Stop.thresholds`, if there is a stop rule.
     stop: Any = None
-    #: The shape of the user's parameters, for `Optimizer.for_layout`. Compiled code never sees it.
-    layout: Layout | None = None
 
     def ready_to_compile(self, dtype: np.dtype) -> "Limits":
-        library = library_of(*jax.tree.leaves(self))
+        xp = library_of(*jax.tree.leaves(self))
         return Limits(
-            library.maximum(library.asarray(self.tol, dtype), np.finfo(dtype).eps),
-            library.asarray(library.minimum(self.max_steps, 2**30), np.int32),
-            None if self.stop is None else library.asarray(self.stop, dtype),
+            xp.maximum(xp.asarray(self.tol, dtype), np.finfo(dtype).eps),
+            xp.asarray(xp.minimum(self.max_steps, 2**30), np.int32),
+            None if self.stop is None else xp.asarray(self.stop, dtype),
+        )
+
+
+class Trail(NamedTuple):
+    """What the test for convergence may know of the way to a point."""
+
+    point: Point
+    previous: Point
+    first: Point
+    #: The largest size that each parameter has had.
+    extent: Any
+
+    @classmethod
+    def at(cls, point: Point) -> "Trail":
+        return cls(point, point, point, abs(point.params))
+
+    def after(self, point: Point) -> "Trail":
+        return Trail(
+            point, self.point, self.first, library().maximum(self.extent, abs(point.params))
         )
 
 
@@ -63,41 +79,46 @@ class Progress(NamedTuple):
     best: Point
     first: Point
     #: The largest size that each parameter has had.
-    extent: jax.Array
-    status: jax.Array
-    steps: jax.Array
+    extent: Any
+    status: Any
+    steps: Any
     #: Consecutive steps that went nowhere, and all steps that went uphill.
-    idle: jax.Array
-    rises: jax.Array
-    passes: jax.Array
-    check_passes: jax.Array
+    idle: Any
+    rises: Any
+    passes: Any
+    check_passes: Any
     #: Whether the test for convergence should run before the next step.
-    due: jax.Array
+    due: Any
     #: The test is due when the gradient, in these units, falls to the target; or else at this step.
-    scale: jax.Array
-    gradient_target: jax.Array
-    next_check: jax.Array
+    scale: Any
+    gradient_target: Any
+    next_check: Any
 
     @classmethod
     def at_start(cls, point: Point, passes: Any, due: Any) -> "Progress":
-        zero, none = jnp.zeros_like(point.value), jnp.int32(0)
+        xp = library()
+        zero, none = xp.zeros_like(point.value)[()], np.int32(0)
         return cls(
             point=point,
             previous=point,
             best=point,
             first=point,
-            extent=jnp.abs(point.params),
-            status=jnp.where(point.is_finite(), jnp.int32(RUNNING), jnp.int32(Status.NOT_FINITE)),
+            extent=abs(point.params),
+            status=xp.where(point.is_finite(), np.int32(RUNNING), np.int32(Status.NOT_FINITE)),
             steps=none,
             idle=none,
             rises=none,
             passes=zero + passes,
             check_passes=zero,
-            due=jnp.asarray(due),
-            scale=jnp.ones_like(point.params),
-            gradient_target=zero + jnp.inf,
-            next_check=jnp.int32(32),
+            due=xp.asarray(due),
+            scale=xp.ones_like(point.params),
+            gradient_target=zero + np.inf,
+            next_check=np.int32(32),
         )
 
-    def gradient_size(self, objective: Objective, point: Point) -> jax.Array:
-        return jnp.max(jnp.abs(objective.steepest_slope(point)) / self.scale)
+    @property
+    def trail(self) -> Trail:
+        return Trail(self.point, self.previous, self.first, self.extent)
+
+    def gradient_size(self, objective: Objective, point: Point) -> Any:
+        return library().max(abs(objective.steepest_slope(point)) / self.scale)

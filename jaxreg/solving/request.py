@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from jaxreg.optimizers.base import Optimizer
+from jaxreg.runtime.arrays import library
 from jaxreg.runtime.checks import require_count, require_number
-from jaxreg.runtime.precision import under_transformation
+from jaxreg.runtime.precision import epsilon, is_traced, under_transformation
 from jaxreg.solving.checkpoint import Checkpoint
 from jaxreg.solving.driver import Run
 from jaxreg.solving.progress import Limits, Stop
 from jaxreg.solving.result import Result
 from jaxreg.solving.task import Task
+from jaxreg.wording import words
 
 _DEFAULT_TOL = {np.dtype(np.float64): 1e-7, np.dtype(np.float32): 1e-4}
 
@@ -36,7 +38,7 @@ class Request:
         if self.tol is not None:
             require_number("tol", self.tol, below=1)
         if self.max_steps is not None:
-            require_count("max_steps", self.max_steps)
+            require_count(words().option("max_steps"), self.max_steps)
 
     @property
     def is_plain(self) -> bool:
@@ -58,25 +60,31 @@ class Request:
             return self
         return dataclasses.replace(self, max_steps=max(self.max_steps - result.steps, 0))
 
-    def limits(self, task: Task, optimizer: Optimizer) -> Limits:
-        if task.nonsmooth is not None and not optimizer.proximal:
+    def limits(self, task: Task, optimizer: Optimizer | None) -> Limits:
+        """For no `optimizer`, each stage of the default method has a budget of its own."""
+        if optimizer is not None and task.nonsmooth is not None and not optimizer.proximal:
             raise ValueError(
                 f"{type(optimizer).__name__} cannot honour l1 or bounds; "
-                "use ProximalNewton(), FISTA() or optimizer=None."
+                "use {}, {} or {}.".format(
+                    *map(words().optimizer, ("ProximalNewton", "FISTA", None))
+                )
             )
+        tol = _DEFAULT_TOL[task.start.dtype] if self.tol is None else self.tol
+        budget = 2**30 if optimizer is None else optimizer.default_max_steps
         return Limits(
-            _DEFAULT_TOL[task.start.dtype] if self.tol is None else self.tol,
-            optimizer.default_max_steps if self.max_steps is None else self.max_steps,
-            None if self.stop is None else self.stop.thresholds(),
-            task.layout,
+            tol if is_traced(tol) else max(float(tol), epsilon(task.start)),
+            budget if self.max_steps is None else self.max_steps,
+            None if self.stop is None else library().asarray(self.stop.thresholds()),
         )
 
     def run(self, task: Task, optimizer: Optimizer) -> Run:
+        limits, to_compile = self.limits(task, optimizer), task.to_compile()
         return Run(
+            to_compile.objective,
             task.objective,
-            optimizer.ready_to_compile(task.start.dtype),
+            to_compile.keyed(optimizer),
             task.start,
-            self.limits(task, optimizer),
+            limits,
             history=self.history,
             check_first=task.start_is_given,
             checkpoint=self.checkpoint,

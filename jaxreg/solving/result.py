@@ -40,10 +40,17 @@ class History(NamedTuple):
     #: Cumulative time in the optimizer: measured per batch of steps, and shared out by passes.
     seconds: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: Sequence["History"]) -> "History":
+        return jax.tree.map(lambda *columns: np.concatenate(columns), *parts)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Result:
-    """The end of a run. If it failed, `params` is the best finite point that it saw."""
+    """The end of a run. If it failed, `params` is the best finite point that it saw.
+
+    An optimizer of your own, or optax's, may keep to constraints, so it gives its last point.
+    """
 
     params: Any
     value: float
@@ -64,21 +71,12 @@ class Result:
         return self.status == Status.CONVERGED
 
 
-def converged_result(
-    params: np.ndarray, value: float, steps: int, passes: float, seconds: float = np.nan
-) -> Result:
-    """For a method whose last step is also its test."""
-    return Result(
-        params=params,
-        value=value,
-        status=Status.CONVERGED,
-        message=CONVERGED_MESSAGE,
-        steps=steps,
-        passes=float(passes),
-        seconds=seconds,
-        check_passes=0.0,
-        check_seconds=0.0,
-    )
+class Solved(NamedTuple):
+    result: Result
+    #: The rank of X, if it was wanted or came free.
+    rank: int | None = None
+    #: The Hessian of all the rows at the solution, with the intercept centred, if it was formed.
+    hessian: np.ndarray | None = None
 
 
 class Outcomes(NamedTuple):
@@ -87,12 +85,17 @@ class Outcomes(NamedTuple):
     params: np.ndarray
     value: np.ndarray
     status: np.ndarray
+    #: The rank of X; −1 if it is not known.
+    rank: np.ndarray
     message: np.ndarray
 
     @classmethod
-    def of(cls, results: Sequence[Result]) -> "Outcomes":
-        numbers = (np.array([getattr(r, name) for r in results]) for name in cls._fields[:-1])
-        return cls(*numbers, message=np.array([r.message for r in results], object))  # type: ignore[misc]
+    def of(cls, solved: Sequence[Solved]) -> "Outcomes":
+        rows = [
+            (r.params, r.value, r.status, -1 if rank is None else rank) for r, rank, _ in solved
+        ]
+        messages = np.array([each.result.message for each in solved], object)
+        return cls(*map(np.array, zip(*rows, strict=True)), messages)  # type: ignore[call-arg]
 
     @classmethod
     def joined(cls, parts: Sequence["Outcomes"]) -> "Outcomes":

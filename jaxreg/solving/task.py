@@ -10,6 +10,8 @@ from jaxreg.objectives.composite import CompositeObjective, Nonsmooth
 from jaxreg.objectives.function import FunctionObjective
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
+from jaxreg.optimizers.base import Optimizer
+from jaxreg.optimizers.keying import keyed
 from jaxreg.runtime.checks import require_finite
 from jaxreg.runtime.compiling import make_room
 from jaxreg.runtime.flat import Layout, flatten
@@ -21,7 +23,7 @@ from jaxreg.runtime.precision import (
     working_dtype,
 )
 from jaxreg.solving.bounds import flat_bounds
-from jaxreg.solving.shifts import ignores_shifts
+from jaxreg.solving.linear.shifts import ignores_shifts
 
 
 class Task(NamedTuple):
@@ -78,11 +80,20 @@ class Task(NamedTuple):
             start = library_of(start, lower, upper).clip(start, lower, upper)
         smooth: Objective
         if isinstance(f, Problem):
-            smooth = _objective_of(f, nonsmooth, pad)
+            smooth = _objective_of(f, None if bounds is None else (lower, upper), pad)
         else:
             args = args if isinstance(args, tuple) else (args,)
             smooth = FunctionObjective.of(f, layout, args, start.dtype)
         return cls(smooth, nonsmooth, start, x0 is not None, bounds is not None, layout, problem)
+
+    def to_compile(self) -> "Task":
+        """The same task, with its data as a compiled program reads it. It must not be `centred`."""
+        if self.problem is None or not self.smooth.on_host:
+            return self
+        return self._replace(smooth=self.problem.objective(to_compile=True))
+
+    def keyed(self, optimizer: Optimizer) -> Optimizer:
+        return keyed(optimizer, self.objective, self.layout, self.start.dtype)
 
     def centred(self) -> "Task":
         """For a linear model, the same task with the intercept at the centre of the columns."""
@@ -92,14 +103,14 @@ class Task(NamedTuple):
         return self._replace(smooth=self.smooth.replace(centred=True), start=start)
 
 
-def _objective_of(problem: Problem, nonsmooth: Nonsmooth | None, pad: bool) -> Objective:
+def _objective_of(problem: Problem, bounds: tuple[Any, Any] | None, pad: bool) -> Objective:
     if problem.model is not None:
         return problem.objective(pad=pad)
     arrangement = problem.arrangement
     # Centring would tie a bound on an intercept to the slopes.
-    bounded = nonsmooth is not None and any(
+    bounded = bounds is not None and any(
         is_traced(bound) or np.isfinite(arrangement.table(bound)[:, arrangement.features :]).any()
-        for bound in (nonsmooth.lower, nonsmooth.upper)
+        for bound in bounds
     )
     objective = problem.objective(pad=pad, centre=not bounded)
     if arrangement.outputs == 1 or under_transformation():

@@ -11,19 +11,17 @@ from jaxreg.objectives.base import DENSE_SIZE, Objective
 from jaxreg.objectives.composite import CompositeObjective
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.krylov import conjugate_gradients
-from jaxreg.objectives.point import select
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.precision import epsilon
 from jaxreg.solving import loop
-from jaxreg.solving.plateaus import is_flat_minimum
+from jaxreg.solving.convergence import check
 from jaxreg.solving.progress import RUNNING, Limits, Progress
-from jaxreg.solving.result import Result, Status
+from jaxreg.solving.result import Result
 
 
 def solve_traced(objective: Objective, optimizer: Optimizer, params: Any, limits: Limits) -> Result:
     """The solution's derivatives come from its being stationary, not from the steps."""
-    optimizer = optimizer.for_layout(limits.layout)
     limits = limits.ready_to_compile(params.dtype)
     solution, (status, *counts) = _solve(objective, optimizer, params, limits)
     steps, passes, check_passes = counts
@@ -56,23 +54,17 @@ def _solve(objective: Objective, optimizer: Optimizer, params: Any, limits: Limi
 def _run(objective: Objective, optimizer: Optimizer, params: jax.Array, limits: Limits) -> Progress:
     def advance_and_check(carry: tuple[Progress, Any]) -> tuple[Progress, Any]:
         progress, state, _ = loop.advance(
-            objective, optimizer, *carry, limits, limits.max_steps, None, record=False
+            objective, optimizer, *carry, limits, limits.max_steps, record=False
         )
-        dense = len(params) <= DENSE_SIZE
-        checked, verdict, passed = loop.judge(objective, None, progress, limits.tol, dense=dense)
+        verdict = check(objective, progress.trail, limits.tol, dense=len(params) <= DENSE_SIZE)
+        checked, ends = loop.planned(objective, progress, verdict), verdict.status != RUNNING
         if optimizer.may_project():
-            passed &= ~lax.cond(
-                passed & (progress.steps == 0),
+            ends &= ~lax.cond(
+                ends & (progress.steps == 0),
                 lambda: loop.leaves_start(objective, optimizer, checked, state, limits, False),
                 lambda: False,
             )
-        minimum = lax.cond(
-            passed & jnp.any(verdict.flat != 0),
-            lambda: is_flat_minimum(objective, progress.point, verdict.flat),
-            lambda: True,
-        )
-        ending = jnp.where(minimum, jnp.int32(Status.CONVERGED), jnp.int32(Status.STALLED))
-        return select(passed, checked._replace(status=ending), checked), state
+        return checked._replace(status=jnp.where(ends, verdict.status, checked.status)), state
 
     start = loop.start(objective, optimizer, params, jnp.array(True))
     return lax.while_loop(lambda carry: carry[0].status == RUNNING, advance_and_check, start)[0]

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxreg.runtime.checks import real_array, require_finite
 from jaxreg.runtime.flat import flatten
-from jaxreg.runtime.pinning import Pinned
+from jaxreg.runtime.tracing import use_in_this_precision
 from jaxreg.verification.loops import PythonLoops, within_budget
 
 Function = Callable[..., Any]
@@ -85,9 +85,11 @@ class Caller:
     def __init__(self, name: str, function: Function, space: Space, arguments: int = 1) -> None:
         if not callable(function):
             raise TypeError(f"{name} must be a function, not {type(function).__name__}.")
-        # A copy with its own NumPy arrays, taken once: a pinned call would hash them every time.
-        self._function, self._space = Pinned(function).isolated, space
+        self._function, self._space = function, space
         self._vectors = [space.x] * arguments
+        use_in_this_precision(
+            function, *[space.layout.unflatten(space.x.astype(float))] * arguments
+        )
         errors = []
         for self._dtype in (np.float64, np.float32):
             for library in (np, jnp):

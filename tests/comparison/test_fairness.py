@@ -49,7 +49,10 @@ def slow_compiler(monkeypatch):
 
 @pytest.mark.parametrize("entrant", [Seeded(0), WeakState(), None, SciPy("trust-ncg")], ids=repr)
 def test_compiling_is_never_timed_as_running(entrant, slow_compiler):
-    problem = jaxreg.Problem(jaxreg.losses.logistic, K[1:] / 4, Y[1:], l2=1)
+    def new_loss(z, y):  # so that even the default method has something to compile
+        return (1 + 1 / len(repr(entrant))) * jaxreg.losses.logistic(z, y)
+
+    problem = jaxreg.Problem(new_loss, K[1:] / 4, Y[1:], l2=1)
     runs = compare(problem, {"it": entrant}, seeds=[1, 2], max_steps=100).trials["it"]
     assert max(run.seconds for run in runs) < 600
     assert max(run.history.seconds[-1] for run in runs) < 600

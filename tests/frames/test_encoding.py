@@ -210,3 +210,9 @@ def test_apply_matches_by_name_in_any_library(make):
             encoding.apply(make(row | change))
     with pytest.raises(ValueError, match=r"lacks the columns \['city', 'owns'\]"):
         encoding.apply(make({"age": [1]}))
+
+
+def test_integers_wider_than_numpys():
+    frame = pl.DataFrame({"a": [1, 2, 4], "y": [3, 5, 9]}, schema=dict.fromkeys("ay", pl.Int128))
+    encoded = encode(frame, "y")
+    assert (encoded.X.tolist(), encoded.y.tolist()) == ([[1], [2], [4]], [3, 5, 9])

@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
@@ -154,7 +155,12 @@ def test_labels_of_any_kind():
     [
         (losses.squared, np.c_[L, L], {}, "outputs=2"),
         (losses.multinomial, THREE, {"outputs": 2}, "from 0 to 1, but row 3"),
-        (losses.multinomial, THREE, {"offset": np.ones((8, 2))}, "offset must have 1 or 3"),
+        (
+            losses.multinomial,
+            THREE,
+            {"offset": np.ones((8, 2))},
+            "one column for each of the 3 outputs",
+        ),
         (losses.student_t(), L, {"extra": [1, 2]}, "extra must be shaped like"),
         (losses.squared, L, {"outputs": 10**9}, "limit of 1,000"),
     ],
@@ -162,3 +168,45 @@ def test_labels_of_any_kind():
 def test_bad_input(loss, y, options, message):
     with pytest.raises(ValueError, match=message):
         jaxreg.Problem(loss, K, y, **options)
+
+
+def censored_exponential(z, y):
+    return y[0] * jnp.exp(z) - y[1] * z
+
+
+def known_errors(z, y):
+    return 0.5 * ((z - y[0]) / y[1]) ** 2
+
+
+def test_data_beside_the_target_counts_each_row_once():
+    events = np.array([1, 1, 0, 1, 1, 0, 1, 1])
+    fit = jaxreg.fit(censored_exponential, K, np.column_stack([L, events]))
+    expected = sm.GLM(events, with_ones(K), sm.families.Poisson(), exposure=L).fit(tol=1e-13)
+    np.testing.assert_allclose(fit.params, expected.params, rtol=1e-6)
+    np.testing.assert_allclose(fit.summary("model").std_error, expected.bse, rtol=1e-6)
+
+    fit = jaxreg.fit(known_errors, K, np.column_stack([L, 1 + K]))
+    expected = sm.WLS(L, with_ones(K), 1 / (1 + K[:, 0]) ** 2).fit(cov_type="HC3")
+    np.testing.assert_allclose(fit.summary("HC3").std_error, expected.bse, rtol=1e-6)
+
+
+@pytest.mark.parametrize("loss", [censored_exponential, known_errors])
+def test_outputs_may_not_count_a_row_twice(loss):
+    with pytest.raises(ValueError, match="count each row 2 times"):
+        jaxreg.fit(loss, K, np.column_stack([L, 1 + K]), outputs=2)
+
+
+@pytest.mark.parametrize("offset", [K[:, 0], K])
+@pytest.mark.parametrize(
+    ("loss", "y"),
+    [(lambda z, y: jnp.exp(z[0]) - y * z[0] + z[1] ** 2, L), (losses.poisson, np.c_[L, L])],
+)
+def test_one_offset_may_not_shift_every_output(loss, y, offset):
+    with pytest.raises(ValueError, match="one column for each of the 2 outputs"):
+        jaxreg.fit(loss, K, y, outputs=2, offset=offset)
+
+
+def test_a_problem_refuses_rows_out_of_step():
+    frame = pd.DataFrame({"k": K[:, 0], "L": L})
+    with pytest.raises(ValueError, match="order"):
+        jaxreg.Problem(losses.squared, frame[["k"]][::-1], frame["L"])

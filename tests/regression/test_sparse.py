@@ -50,6 +50,19 @@ def test_far_too_wide_to_make_dense():
     np.testing.assert_allclose(X.T @ (fit.predict(X) - y) + fit.coef, 0, atol=1e-6)
 
 
+def test_coefficients_that_all_but_vanish_do_not_prolong_the_fit():
+    """A long document is fitted so well that its own words get coefficients like 1e-40."""
+    random, rows, columns = np.random.default_rng(1), 1000, 3000
+    lengths, y = np.minimum(random.zipf(1.5, rows) + 3, 2000), random.random(rows) < 0.5
+    owners = np.repeat(np.arange(rows), lengths)
+    words = (random.zipf(1.3, len(owners)) + 2 * y[owners]) % columns
+    X = sp.csr_array((np.ones(len(owners)), (owners, words)), (rows, columns))
+    fit = jaxreg.fit(losses.logistic, X, y, l2=1)
+    assert fit.converged
+    assert fit.steps < 30
+    np.testing.assert_allclose(X.T @ (fit.predict(X) - y) + fit.coef, 0, atol=1e-6)
+
+
 def test_wide_lasso_and_ridge_agree_with_scikit_learn():
     X = sp.random_array((120, 1500), density=0.1, rng=GENERATOR, format="csc")
     y = X[:, :10] @ np.arange(10) + GENERATOR.normal(size=120)

@@ -9,13 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.sparse
 
 import jaxreg
 from jaxreg.runtime import compiling
-from jaxreg.runtime.pinning import Pinned
-from tests.references import K, L, Y, users_logistic
-
-TARGET = 1.0
+from tests.references import K, L, Y
 
 
 def test_new_numbers_never_recompile(compilations):
@@ -34,46 +32,27 @@ def test_new_numbers_never_recompile(compilations):
     assert compiled, "the listener must notice a real compilation"
 
 
-def test_a_function_follows_the_variables_that_it_reads(monkeypatch):
-    def f(x):
-        return (x - TARGET) ** 2
+@pytest.mark.parametrize("name", ["squared", "logistic", "multinomial", "student_t"])
+def test_a_new_size_of_x_compiles_nothing(compilations, name):
+    loss, random = getattr(jaxreg.losses, name), np.random.default_rng(0)
+    loss = loss() if name == "student_t" else loss
 
-    assert jaxreg.minimize(f, 0).params == pytest.approx(1)
-    monkeypatch.setitem(globals(), "TARGET", 2.0)
-    assert jaxreg.minimize(f, 0).params == pytest.approx(2)
+    def work(rows, columns, store=np.asarray):
+        X = random.standard_normal((rows, columns))
+        y = X[:, 0] + 2 * random.standard_normal(rows)
+        y = {"logistic": y > 0, "multinomial": np.digitize(y, [-1, 1])}.get(name, y)
+        fit = jaxreg.fit(loss, store(X), y, l2=1)
+        assert fit.converged
+        str(fit.summary()), fit.predict(X), fit.predict(X[:1])
+        assert jaxreg.path(loss, store(X), y, l1=[10, 1]).converged.all()
+        jaxreg.cross_validate(loss, store(X), y, l2=[1, 10], cv=2)
 
-
-def test_pinning_keys_on_code_and_captured_values():
-    def make(value):
-        return lambda x: x * value
-
-    class Model:
-        def __init__(self, scale):
-            self.scale = scale
-
-        def __call__(self, x):
-            return x * self.scale
-
-    array = np.ones(3)
-    before = Pinned(make(array))
-    assert before == Pinned(make(np.ones(3)))
-    array[0] = 2
-    assert before != Pinned(make(array))
-    assert Pinned(make({"a": 1})) != Pinned(make({"a": 1.0}))
-    assert Pinned(Model(1)) == Pinned(Model(1)) != Pinned(Model(2))
-
-
-def test_a_loss_that_counts_its_calls_is_traced_once():
-    calls = []
-
-    def loss(z, y):
-        calls.append(1)
-        return users_logistic(z, y)
-
-    jaxreg.Problem(loss, K, Y, l2=1).grad([0, 0])
-    traced = len(calls)
-    jaxreg.Problem(loss, -K, Y, l2=2).grad([1, 1])
-    assert len(calls) == traced
+    work(100, 3)
+    with compilations() as compiled:
+        for shape in (61, 1), (777, 12), (5003, 70), (25_000, 4):
+            work(*shape)
+        work(300, 5, scipy.sparse.csr_array)
+    assert compiled == []
 
 
 def test_an_array_shared_with_float32_code_keeps_its_precision_for_both():

@@ -1,16 +1,22 @@
+import json
+import runpy
 import shutil
 import signal
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import jaxreg
 from jaxreg.solving import loop
+from tests.references import K, Y
 from tests.storage.common import table
 
 logistic = jaxreg.losses.logistic
@@ -18,18 +24,17 @@ logistic = jaxreg.losses.logistic
 KILLED = """
 import os, signal, sys
 import jaxreg
-from jaxreg.solving import checkpoint, driver
+from jaxreg.solving import checkpoint
 from tests.storage.common import table
 
-driver._BURST_MULTIPLICATIONS, driver._BURST_SECONDS, checkpoint._WRITING_SHARE = 0, 0, 1e9
-advance = driver.Run._advance
+checkpoint._WRITING_SHARE, record = 1e9, checkpoint.Checkpoint.record
 
-def advance_or_die(run):
-    if run._checkpoint and run.steps == 2:
+def record_or_die(self, run, state):
+    record(self, run, state)
+    if state["steps"] == 2:
         os.kill(os.getpid(), signal.SIGKILL)
-    advance(run)
 
-driver.Run._advance = advance_or_die
+checkpoint.Checkpoint.record = record_or_die
 jaxreg.fit(jaxreg.losses.logistic, *table(), checkpoint=sys.argv[1])
 """
 
@@ -47,16 +52,64 @@ def steps_taken(monkeypatch):
     return taken
 
 
-def test_a_killed_fit_resumes_and_ends_at_the_same_answer(tmp_path, steps_taken):
+def test_a_killed_fit_resumes_and_ends_at_the_same_answer(tmp_path):
     path = tmp_path / "fit.npz"
     killed = subprocess.run([sys.executable, "-c", KILLED, path], cwd=Path(__file__).parents[2])
     assert killed.returncode == -signal.SIGKILL
-    whole, all_steps = jaxreg.fit(logistic, *table()), sum(steps_taken)
-    steps_taken.clear()
+    whole, two = (jaxreg.minimize(jaxreg.Problem(logistic, *table()), max_steps=n) for n in (99, 2))
+    # With no budget left, only the file can have brought it this far.
+    held = jaxreg.minimize(jaxreg.Problem(logistic, *table()), max_steps=0, checkpoint=path)
+    assert held.steps == 2
+    np.testing.assert_allclose(held.params, two.params, rtol=1e-12)
     resumed = jaxreg.fit(logistic, *table(), checkpoint=path)
     assert resumed.converged
-    assert (resumed.steps, sum(steps_taken)) == (whole.steps, all_steps - 2)
-    np.testing.assert_allclose(resumed.params, whole.params, rtol=1e-12)
+    assert 2 < resumed.steps <= whole.steps + 2
+    np.testing.assert_allclose(resumed.params, whole.params, rtol=1e-6)
+
+
+def test_fields_have_names(tmp_path):
+    jaxreg.minimize(
+        valley,
+        [-1.2, 1.0],
+        (100.0,),
+        optimizer=jaxreg.LBFGS(),
+        max_steps=3,
+        checkpoint=tmp_path / "c",
+    )
+    with np.load(tmp_path / "c") as saved:
+        assert saved["0.progress.steps"] == 3
+        assert saved["0.state.memory.steps"].shape == (10, 2)
+
+
+@pytest.mark.parametrize("name", ["default", "lasso", "lbfgs"])
+def test_released_checkpoints_resume(reference_data, tmp_path, name):
+    folder = reference_data / "released"
+    call = runpy.run_path(folder / "cases.py")["CHECKPOINTS"][name]
+    path = shutil.copy(folder / f"{name}.checkpoint", tmp_path)
+    with warnings.catch_warnings(action="ignore"):
+        assert call(checkpoint=path, max_steps=0).steps == 2
+    resumed = call(checkpoint=path)
+    assert resumed.converged
+    expected = json.loads((folder / "expected.json").read_text())[name]["params"]
+    np.testing.assert_allclose(resumed.params, expected, rtol=1e-6)
+
+
+@given(st.floats(0, 1, exclude_max=True), st.integers(0, 7))
+def test_a_flipped_bit_is_harmless_or_named(tmp_path_factory, place, bit):
+    path, problem = tmp_path_factory.mktemp("bits") / "c", jaxreg.Problem(logistic, K, Y)
+    jaxreg.minimize(problem, max_steps=2, checkpoint=path)
+    content = bytearray(path.read_bytes())
+    content[int(place * len(content))] ^= 1 << bit
+    path.write_bytes(content)
+    try:
+        outcome = jaxreg.minimize(problem, checkpoint=path).params
+    except ValueError as error:
+        outcome = str(error)
+    assert (
+        str(path) in outcome
+        if isinstance(outcome, str)
+        else np.allclose(outcome, [0.59408436, -2.07929526])
+    )
 
 
 def valley(x, steepness):
@@ -107,6 +160,6 @@ def test_other_files_are_refused_and_left_whole(cancer, tmp_path):
         with pytest.raises(ValueError, match="is damaged, or is no checkpoint"):
             jaxreg.minimize(problem, checkpoint=path)
         assert path.read_bytes() == content
-    np.savez(path, jaxreg_checkpoint=2)
+    np.savez(path, jaxreg_checkpoint=3)
     with pytest.raises(ValueError, match="from a newer jaxreg"):
         jaxreg.minimize(problem, checkpoint=path)

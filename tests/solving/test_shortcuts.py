@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 
 import jaxreg
 from jaxreg import losses
+from jaxreg.objectives.composite import Nonsmooth
+from jaxreg.optimizers.active_set import minimise_model
 from jaxreg.runtime.doubled import Doubled, Sliced
-from jaxreg.solving.active_set import minimise_with_l1
-from tests.references import K, users_logistic
+from jaxreg.runtime.linalg import Subsystems
+from tests.references import K
 
 
 @given(st.integers(0, 10**6), st.integers(2, 30), st.integers(1, 25), st.floats(1e-3, 1))
@@ -19,7 +21,9 @@ def test_the_sign_search_meets_the_optimality_conditions(seed, rows, columns, sh
     X /= np.linalg.norm(X, axis=0)
     pull = generator.normal(size=rows) @ X
     l1 = np.full(columns, share * np.abs(pull).max())
-    found = minimise_with_l1(X.T @ X, pull, l1, np.zeros(columns))
+    system = Subsystems(X.T @ X + 1e-13 * np.eye(columns))
+    with np.errstate(all="ignore"):
+        found = minimise_model(system, -pull, np.zeros(columns), Nonsmooth(l1, -np.inf, np.inf))
     slope = X.T @ X @ found - pull
     assert np.all(np.abs(slope) <= l1 * (1 + 1e-6))
     np.testing.assert_allclose(slope[found != 0], -(l1 * np.sign(found))[found != 0], rtol=1e-6)
@@ -40,14 +44,6 @@ def test_sliced_products_keep_twice_the_digits(seed):
 def test_an_inflection_earns_nothing(power):
     problem = jaxreg.Problem(lambda z, y: -((z - y) ** power), K[:, :0], np.ones(8))
     assert not jaxreg.minimize(problem, tol=1e-3).converged
-
-
-def test_tables_of_fifty_lengths_share_a_few_programs(compilations):
-    generator = np.random.default_rng(0)
-    with compilations() as compiled:
-        for rows in range(101, 501, 8):
-            jaxreg.fit(users_logistic, generator.normal(size=(rows, 1)), np.arange(rows) % 2, l2=1)
-    assert len(compiled) <= 5
 
 
 def test_the_value_of_a_nearly_exact_fit_keeps_its_digits():

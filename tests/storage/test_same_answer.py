@@ -76,7 +76,7 @@ def test_predictions(forms, form, reference):
 @pytest.mark.parametrize("form", ["sharded", "parquet"])
 def test_clustered_errors(forms, form, reference):
     clusters = np.arange(ROWS) % 101
-    options = {"groups": clusters, "use_correction": False}
+    options = {"groups": clusters, "use_correction": True}
     expected = reference.model.fit(disp=0, cov_type="cluster", cov_kwds=options).bse
     fit = jaxreg.fit(jaxreg.losses.logistic, *forms[form], clusters=clusters)
     assert_allclose(np.sqrt(np.diag(fit.covariance())), expected, rtol=1e-6)

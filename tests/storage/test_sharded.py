@@ -44,7 +44,7 @@ def test_a_step_exchanges_little_more_than_a_hessian(data, cpus):
     with jax.enable_x64(True):
         objective, newton = problem.objective(), jaxreg.Newton(Exact()).ready_to_compile(np.float64)
         started = jax.eval_shape(loop.start, objective, newton, np.zeros(4), True)
-        arguments = objective, newton, *started, Limits(1e-7, 9), 9, None
+        arguments = objective, newton, *started, Limits(1e-7, 9), 9
         sent = exchanged_bytes(functools.partial(loop.advance, record=False), *arguments)
     assert 8 * 4**2 < sent < 4 * 8 * 4**2
 
@@ -70,13 +70,13 @@ def test_classes_weights_and_offsets(data, cpus):
     X, generator = data[0][:501], np.random.default_rng(1)
     labels = np.array([3, 5, 9])[np.argmax(X * [1, 0, 3] + generator.gumbel(size=X.shape), axis=1)]
     weights = generator.integers(0, 3, len(X))
-    rows = {"y": labels, "weights": weights, "offset": X[:, 0]}
+    rows = {"y": labels, "weights": weights, "offset": X[:, [0, 0, 0]]}
     rows = {name: jaxreg.shard(values, cpus) for name, values in rows.items()}
     fit = jaxreg.fit(jaxreg.losses.multinomial, jaxreg.shard(X, cpus), l2=1, **rows)
     # An offset that all the classes share changes nothing.
     expected = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, labels, weights)
     assert_allclose(fit.coef, expected.coef_, rtol=1e-5)
-    assert_array_equal(fit.predict_class(X), expected.predict(X))
+    assert_array_equal(fit.predict_class(X, offset=0), expected.predict(X))
 
 
 def test_a_model_may_overflow_on_rows_of_no_weight(cpus):

@@ -136,3 +136,14 @@ def test_a_damaged_npy_file_is_named(tmp_path):
     path.write_bytes(path.read_bytes()[:-8])
     with pytest.raises(ValueError, match=r"X\.npy cannot be read as a table of numbers"):
         jaxreg.stream(path)
+
+
+def test_damage_that_only_a_full_pass_meets_is_named(data, tmp_path):
+    (X, y), path = data, tmp_path / "table.parquet"
+    options = {"compression": None, "use_dictionary": False, "data_page_size": 1000}
+    pd.DataFrame(X, columns=[*"abc"]).to_parquet(path, write_page_checksum=True, **options)
+    content = bytearray(path.read_bytes())
+    content[content.index(X[-5, 1].tobytes())] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match=r"^\S+table\.parquet cannot be read as Parquet[^\n]*$"):
+        jaxreg.fit(jaxreg.losses.logistic, jaxreg.stream(path, block_rows=3000), y)

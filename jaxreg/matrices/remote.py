@@ -40,7 +40,7 @@ class Remote:
         raise NotImplementedError
 
     def each_row(self, function: Callable[[Any], Any]) -> np.ndarray:
-        """A JAX function of a block of rows, applied to all that this process holds."""
+        """A function of a block of rows, NumPy's or JAX's, for all of this process's rows."""
         raise NotImplementedError
 
     def first_non_finite_row(self) -> int | None:

@@ -7,46 +7,61 @@ or of a zero count. If a direction moves only such rows, each its own way, no mi
 import dataclasses
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.matrices.base import Block
 from jaxreg.matrices.partition import gathered
-from jaxreg.objectives.data import Data
+from jaxreg.matrices.passes import a_pass, a_pass_in_place
 from jaxreg.objectives.linear import LinearObjective
+from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.rows import Rows
-from jaxreg.runtime.compiling import compiled
-from jaxreg.runtime.remote import Remote
-from jaxreg.solving.driver import Run
+from jaxreg.runtime.arrays import library, stacked_map
+from jaxreg.runtime.precision import epsilon
+from jaxreg.solving.convergence import Verdict
 from jaxreg.solving.result import Result, Status
 from jaxreg.solving.task import Task
+from jaxreg.wording import words
 
-# Near enough that even a naive formula for the loss neither overflows nor rounds to a constant.
-_DISTANCES = (0.5, 5.0, 60.0, 80.0)
+# The first four are near enough that even a naive formula for the loss neither overflows nor rounds
+# to a constant. The others show a loss that turns up late, as for a target in huge or tiny units.
+_DISTANCES = (0.5, 5.0, 60.0, 80.0, 300.0, 700.0)
 _LISTED_COLUMNS = 10
 # A run that converges sooner than this has not been running away to infinity.
 _SUSPICIOUS_STEPS = 20
 _FAR_EXTRA = 10
 
 
-def diagnose(task: Task, run: Run, result: Result) -> Result:
-    """`result`, with the status `NO_FINITE_MINIMUM` if the data shows that there is none."""
+def diagnose(task: Task, params: Any, verdict: Verdict | None, result: Result) -> Result:
+    """`result`, with the status `NO_FINITE_MINIMUM` if the data shows that there is none.
+
+    `params` is where the run ended, as the task's objective has them.
+    """
     assert task.problem is not None
-    if result.status in (Status.STOPPED, Status.NOT_FINITE) or task.problem.loss.quadratic:
+    if result.status in (Status.STOPPED, Status.NOT_FINITE) or task.smooth.is_quadratic:
         return result
     if result.converged and 0 < result.steps < _SUSPICIOUS_STEPS:
         return result
-    problem = task.problem
-    if problem.l2 > 0 and problem.row_loss.is_scalar and _targets_vary(problem.data, task.smooth):
-        return result  # only the intercept is free to run away, and the rows pull it both ways
-    found = (run.verdict.newton_step, run.verdict.flat) if run.verdict else ()
-    message = _Inquiry(task, np.array([run.point.params, *found])).explanation()
+    if task.problem.l2 > 0 and _holds_intercepts(task.problem):
+        return result
+    found = () if verdict is None else (verdict.newton.step, verdict.newton.flat)
+    message = _Inquiry(
+        task, np.vstack([params, *(a for a in found if a is not None)])
+    ).explanation()
     if message is None and not result.converged:
         message = _runaway_extra(task, result)
     if message is None:
         return result
     return dataclasses.replace(result, status=Status.NO_FINITE_MINIMUM, message=message)
+
+
+def _holds_intercepts(problem: Problem) -> bool:
+    """Whether the rows pull every intercept both ways. Under `l2` nothing else can run away."""
+    if problem.row_loss.extra is not None or problem.data.y.ndim > 1:
+        return False
+    values = np.unique(problem.data.counted_targets())
+    if problem.data.outputs is None:
+        return len(values) > 1
+    return np.array_equal(values, np.arange(problem.data.outputs))
 
 
 def _runaway_extra(task: Task, result: Result) -> str | None:
@@ -75,7 +90,7 @@ class _Inquiry:
         assert task.problem is not None
         assert isinstance(task.smooth, LinearObjective)
         self.problem, self.arrangement = task.problem, task.smooth.arrangement
-        self.objective = task.smooth.replace(centred=True, null_space=None)
+        self.objective = task.smooth.replace(centred=True, null_space=None, exact=False)
         if not task.smooth.centred:
             suspects = self.objective.centring.centred_params(suspects)
         self.suspects = self.arrangement.table(suspects)
@@ -87,15 +102,15 @@ class _Inquiry:
         self.may_fall = self.arrangement.table(~penalised & np.isinf(lower))
 
     def explanation(self) -> str | None:
-        least, most = np.asarray(_extremes(self.objective.rows, self.ways))
+        least, most = _extremes(self.objective, self.ways)
         if not (least.any() or most.any()):
             return None
         rises, falls, features = least > 0, most < 0, self.arrangement.features
         if self.may_rise[rises, features:].any() or self.may_fall[falls, features:].any():
             lack = "has only one class" if len(rises) == 1 else f"lacks class {falls.argmax()}"
             return (
-                f"No finite minimum: y {lack} (every row's loss falls as the intercept moves the "
-                "same way)."
+                f"No finite minimum: {words().target} {lack} (every row's loss falls as the "
+                "intercept moves the same way)."
             )
         guilty = self._columns() if (self.may_rise | self.may_fall)[:, :features].any() else []
         if not len(guilty):
@@ -107,12 +122,12 @@ class _Inquiry:
         return (
             f"No finite minimum: {subject.format(', '.join(names) + more)} the targets, wholly or "
             "in part, so the loss falls for ever as the coefficients grow. Add a penalty, such as "
-            "l2=1."
+            f"{words().option('l2', 1)}."
         )
 
     def _columns(self) -> Any:
         features = self.arrangement.features
-        rising, falling, spread = map(np.asarray, _single_columns(self.objective, self.ways))
+        rising, falling, spread = _single_columns(self.objective, self.ways)
         alone = (rising & self.may_rise[:, :features]) | (falling & self.may_fall[:, :features])
         if alone.any() and (self.may_rise & self.may_fall)[:, features:].all():
             return np.flatnonzero(alone.any(axis=0))
@@ -136,67 +151,66 @@ class _Inquiry:
             return False
         rows = self.objective.rows
         z, counted = _predictions(self.objective, direction[0]), rows.weights_on_host() > 0
-        z, y = gathered(z)[counted], gathered(rows.targets)[counted]
+        z, y = z[counted], gathered(rows.targets)[counted]
         return bool(np.ptp(z) > 0 and np.all(np.diff(y[np.lexsort((y, z))] + 0.0) >= 0))
 
 
-@compiled
-def _predictions(objective: LinearObjective, vector: jax.Array) -> jax.Array:
+@a_pass
+def _predictions(objective: LinearObjective, vector: Any) -> Any:
     return objective.matrix.each_row(lambda block, _: block.times(vector))
 
 
-@compiled
-def _extremes(rows: Rows, per_row: jax.Array) -> jax.Array:
+@a_pass
+def _extremes(objective: LinearObjective, ways: Any) -> tuple[Any, Any]:
     """Each column's least and greatest entry, among the rows that count."""
-    signed = jnp.stack([-per_row, per_row]).reshape(2, len(per_row), -1)
-    least, most = jnp.where(rows.is_counted()[:, None], signed, -jnp.inf).max(axis=1)
-    return jnp.stack([-least, most])
+    xp, counts = library(), objective.rows.is_counted()[:, None]
+    return xp.where(counts, ways, np.inf).min(axis=0), xp.where(counts, ways, -np.inf).max(axis=0)
 
 
-def _targets_vary(data: Data, objective: Any) -> bool:
-    if isinstance(data.y, Remote):
-        return bool(np.ptp(np.asarray(_extremes(objective.rows, objective.rows.targets))))
-    return bool(np.ptp(data.counted_targets() + 0.0))
-
-
-@compiled
-def _ways_down(objective: LinearObjective, extra: jax.Array) -> jax.Array:
+@a_pass_in_place
+def _ways_down(objective: LinearObjective, extra: Any) -> Any:
     """For each row and output, +1 or −1 if the loss levels off downward that way for ever, or 0."""
-    loss, targets, outputs = objective.loss, objective.rows.targets, objective.arrangement.outputs
+    xp, loss, outputs = library(), objective.loss, objective.arrangement.outputs
+    rows, count = Rows(objective.rows.targets), len(objective.rows.targets)
 
-    def falls(way: jax.Array) -> jax.Array:
-        def at(distance: jax.Array) -> tuple[jax.Array, jax.Array]:
-            z = jnp.broadcast_to(way * distance, (len(targets), outputs))
-            losses, slopes = loss.losses_and_slopes(loss.predictors(z, extra), targets)
-            return losses, slopes.reshape(len(targets), -1)[:, :outputs] @ way
+    def falls(way: Any) -> Any:
+        def at(distance: Any) -> tuple[Any, Any]:
+            z = xp.broadcast_to(way * distance, (count, outputs))
+            losses, slopes, _ = loss.terms(loss.predictors(z, extra), rows)
+            return losses, slopes.reshape(count, -1)[:, :outputs] @ way
 
-        losses, slopes = jax.lax.map(at, jnp.array(_DISTANCES, extra.dtype))
-        first, near, *far = slopes
-        levels_off = jnp.abs(jnp.stack(far)).max(axis=0) < 1e-9 * jnp.abs(first)
+        losses, slopes = stacked_map(at, xp.array(_DISTANCES, extra.dtype))
+        levels_off = abs(slopes[2:4]).max(axis=0) < 1e-9 * abs(slopes[0])
+        # A naive formula may leave rounding where the slope should vanish, or overflow.
+        turns_up = (
+            (slopes[-1] > 0) & (losses[-1] > xp.fmin(losses[-2], losses[2])) & (losses[-1] < np.inf)
+        )
         # A hinge is level from some point on, but an endless fall only ever slows down.
-        return (first < near) & (near < 0) & levels_off & (losses[-1] <= losses[0])
+        slows = (slopes[0] < slopes[1]) & (slopes[1] < 0)
+        return slows & levels_off & (losses[3] <= losses[0]) & ~turns_up
 
-    axes = jnp.eye(outputs, dtype=extra.dtype)
-    right, left = jnp.split(jax.lax.map(falls, jnp.concatenate([axes, -axes])), 2)
+    axes = xp.eye(outputs, dtype=extra.dtype)
+    right, left = xp.split(stacked_map(falls, xp.concatenate([axes, -axes])), 2)
     return (right.astype(extra.dtype) - left).T
 
 
-@compiled
-def _single_columns(objective: LinearObjective, ways: jax.Array) -> tuple[jax.Array, ...]:
+@a_pass
+def _single_columns(objective: LinearObjective, ways: Any) -> tuple[Any, ...]:
     """For each output, the columns that separate alone with a rising coefficient, and with a
     falling one. Also each column's largest distance from the centre."""
+    xp = library()
 
-    def visit(block: Block, per_row: tuple[Rows, jax.Array]) -> jax.Array:
-        rows, ways = per_row
-        groups = jnp.stack([ways.T >= 0, ways.T <= 0]) & rows.is_counted()
+    def visit(block: Block, per_row: tuple[Rows, Any]) -> Any:
+        (rows, ways), sides = per_row, (block, block.mapped(xp.negative))
+        groups = xp.stack([ways.T >= 0, ways.T <= 0]) & rows.is_counted()
 
-        def extremes(chosen: jax.Array) -> jax.Array:
-            return jnp.stack([b.column_maxima(chosen) for b in (block, block.mapped(jnp.negative))])
+        def extremes(chosen: Any) -> Any:
+            return xp.stack([side.column_maxima(chosen) for side in sides])
 
-        return jax.lax.map(extremes, groups.reshape(-1, len(ways)))
+        return stacked_map(extremes, groups.reshape(-1, len(ways)))
 
-    extremes = objective.matrix.total(visit, (objective.rows, ways), jnp.maximum)
-    highs, negated_lows = jnp.moveaxis(extremes.reshape(2, ways.shape[1], 2, -1), 2, 0)
+    extremes = objective.matrix.total(visit, (objective.rows, ways), xp.maximum)
+    highs, negated_lows = xp.moveaxis(extremes.reshape(2, ways.shape[1], 2, -1), 2, 0)
     lows = -negated_lows
     # Rows that may only go up must lie on one side of a threshold, and the others on the other.
     if objective.matrix.intercept:
@@ -208,19 +222,19 @@ def _single_columns(objective: LinearObjective, ways: jax.Array) -> tuple[jax.Ar
     return rising & varies, falling & varies, extremes.max(axis=(0, 1))
 
 
-@compiled
-def _separates(objective: LinearObjective, ways: jax.Array, direction: jax.Array) -> jax.Array:
+@a_pass
+def _separates(objective: LinearObjective, ways: Any, direction: Any) -> Any:
     """Whether a table of centred parameters moves some rows, and all only their own way."""
-    tolerance = jnp.finfo(direction.dtype).eps ** 0.6
+    xp, tolerance = library(), epsilon(direction) ** 0.6
 
-    def visit(block: Block, per_row: tuple[Rows, jax.Array]) -> jax.Array:
+    def visit(block: Block, per_row: tuple[Rows, Any]) -> Any:
         rows, ways = per_row
-        moves, terms = block.times(direction), block.mapped(jnp.abs).times(jnp.abs(direction))
+        moves, terms = block.times(direction), block.mapped(abs).times(abs(direction))
         if objective.ignores_shifts:  # only the moves against the row's own class count
-            moves -= jnp.sum(moves * (ways > 0), axis=1, keepdims=True)
+            moves = moves - (moves * (ways > 0)).sum(axis=1, keepdims=True)
             terms = terms.max(axis=1, keepdims=True)
-        moved = rows.weigh(jnp.abs(moves) - tolerance * terms) > 0
-        return jnp.stack([moved.any(), (moved & (moves * ways <= 0)).any()])
+        moved = rows.weigh(abs(moves) - tolerance * terms) > 0
+        return xp.stack([moved.any(), (moved & (moves * ways <= 0)).any()])
 
-    moved, wrong_way = objective.matrix.total(visit, (objective.rows, ways), jnp.logical_or)
+    moved, wrong_way = objective.matrix.total(visit, (objective.rows, ways), xp.logical_or)
     return moved & ~wrong_way

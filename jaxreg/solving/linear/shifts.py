@@ -1,25 +1,29 @@
 """Losses such as softmax, which do not change if the same amount is added to every output."""
 
-import jax
-import jax.numpy as jnp
+from typing import Any
+
 import numpy as np
 
+from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.arrangement import Arrangement
-from jaxreg.objectives.krylov import scattered
 from jaxreg.objectives.linear import LinearObjective
-from jaxreg.runtime.compiling import compiled
+from jaxreg.objectives.rows import Rows
+from jaxreg.runtime.arrays import library, scattered
 from jaxreg.runtime.precision import epsilon
 
+_TRIED_ROWS = 256
 
-@compiled
-def ignores_shifts(objective: LinearObjective, start: jax.Array) -> jax.Array:
-    """Whether every row's slopes sum to zero over the outputs, at scattered values of z."""
-    rows, outputs = objective.rows, objective.arrangement.outputs
-    z = scattered(jnp.zeros(len(rows.targets) * outputs, start.dtype)).reshape(-1, outputs)
+
+@a_pass
+def ignores_shifts(objective: LinearObjective, start: Any) -> Any:
+    """Whether the slopes sum to zero over the outputs, at scattered values of z in some rows."""
+    xp, outputs = library(), objective.arrangement.outputs
+    targets = objective.rows.targets[:: -(-objective.matrix.rows // _TRIED_ROWS)]
+    z = scattered(xp.zeros((len(targets), outputs), start.dtype))
     predictors = objective.loss.predictors(z, objective.arrangement.extra(start))
-    slopes = rows.weigh(objective.loss.losses_and_slopes(predictors, rows.targets)[1][:, :outputs])
-    sizes = jnp.abs(slopes).sum(axis=1)
-    return jnp.all(jnp.abs(slopes.sum(axis=1)) <= 1e3 * epsilon(z) * sizes) & jnp.any(sizes > 0)
+    slopes = objective.loss.terms(predictors, Rows(targets)).slopes[:, :outputs]
+    sizes = abs(slopes).sum(axis=1)
+    return ~(abs(slopes.sum(axis=1)) > 1e3 * epsilon(z) * sizes).any() & (sizes > 0).any()
 
 
 def shift_directions(arrangement: Arrangement, penalised: bool) -> np.ndarray:

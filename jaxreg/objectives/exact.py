@@ -1,0 +1,64 @@
+"""A linear model's gradient, summed in doubled precision.
+
+Newton's steps converge to where the computed gradient vanishes, so an answer is as exact as that
+is. Plain sums fall short for nearly dependent columns, or if some rows' terms dwarf the others'.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxreg.matrices.base import Block
+from jaxreg.objectives.rows import Rows
+from jaxreg.runtime.arrays import library
+from jaxreg.runtime.doubled import Doubled, Sliced, power_above
+
+if TYPE_CHECKING:
+    from jaxreg.objectives.linear import LinearObjective
+
+
+def exact_gradient(objective: "LinearObjective", params: Any) -> Any:
+    xp, arrangement, loss = library(), objective.arrangement, objective.loss
+    columns, extra = arrangement.table(params).T, arrangement.extra(params)
+    centre = xp.pad(objective.matrix.centre * objective.centred, (0, int(arrangement.intercept)))
+    level = _product(centre[None], Doubled(columns))
+
+    def visit(block: Block, rows: Rows) -> tuple[Any, Any]:
+        X = xp.where(rows.is_counted()[:, None], block.dense(), 0)
+        units = power_above(X)[:, None]
+        sliced = Sliced.of(X / units.T, 1)
+        z = sliced.times(Doubled(columns * units)).plus(level.times(-1.0))
+        if rows.offsets is not None:
+            z = z.plus(Doubled(rows.offsets.reshape(len(X), -1)[:, : arrangement.outputs]))
+        # A slope is exact at its anchor, and the curvature carries it the rest of the way. For a
+        # quadratic that holds from zero, where the slope of ½(z − y)² is not even rounded.
+        anchor = 0 * z.high if loss.is_quadratic else z.rounded()
+        rest = z.plus(Doubled(-anchor))
+        terms = loss.terms(loss.predictors(anchor, extra), Rows(rows.targets), curved=True)
+        slopes = Doubled(terms.slopes.reshape(len(X), -1))
+        for k in range(arrangement.outputs):
+            moved = Doubled(rest.high[:, k : k + 1], rest.low[:, k : k + 1])
+            slopes = slopes.plus(moved.times(terms.curvatures[:, k]))
+        slopes = Doubled(*(xp.where(rows.is_counted()[:, None], part, 0) for part in slopes))
+        if rows.weights is not None:
+            slopes = slopes.times(rows.weights[:, None])
+        slopes = Doubled(slopes.high).plus(Doubled(slopes.low))
+        of_outputs = Doubled(*(part[:, : arrangement.outputs] for part in slopes))
+        sums = sliced.transposed().times(of_outputs).times(units)
+        of_extras = slopes.rounded()[:, arrangement.outputs :].sum(axis=0)
+        return xp.stack(sums), xp.stack([of_extras, 0 * of_extras])
+
+    def combine(a: Any, b: Any) -> Any:
+        return xp.stack(Doubled(*a).plus(Doubled(*b)))
+
+    matrix = objective.matrix.uncentred().in_dense_blocks()
+    sums, of_extras = matrix.total(visit, objective.rows, combine)
+    total = Doubled(*sums).plus(Doubled(sums[0, -1], sums[1, -1]).times(-centre[:, None]))
+    penalised = np.arange(arrangement.columns)[:, None] < arrangement.features
+    total = total.plus(Doubled(columns).times(objective.l2 * penalised))
+    return arrangement.joined(total.rounded().T, of_extras.sum(axis=0))
+
+
+def _product(row: Any, columns: Doubled) -> Doubled:
+    units = power_above(row)[:, None]
+    return Sliced.of(row / units.T, 1).times(Doubled(columns.high * units))

@@ -1,0 +1,52 @@
+"""A preconditioner for a linear model with too many parameters for a Hessian.
+
+Scaling alone leaves each level of a category, or each word, overlapping with the intercept and with
+any dense column. So those few heavy columns are solved for exactly, within each output, and taken
+out of all the others: the Schur complement, of which only the diagonal is kept.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jaxreg.matrices.base import DesignMatrix
+from jaxreg.objectives.arrangement import Arrangement
+from jaxreg.objectives.krylov import Product
+from jaxreg.runtime.arrays import library
+from jaxreg.runtime.linalg import eigh
+
+# Keeps the correction definite, and bounded, if columns are dependent.
+_LEAST_CURVATURE = 1e-6
+# With more columns than the rows tell apart, many directions have the penalty's curvature alone.
+# Full scaling would spread that one eigenvalue out, so the data's part of the diagonal counts less.
+_TRUST = 0.25
+
+
+def overlap_correction(
+    arrangement: Arrangement, matrix: DesignMatrix, overlaps: list[Any], scale: Any, penalty: Any
+) -> Product | None:
+    """An approximate inverse of the Hessian in units of `scale`; None if there is none to gain.
+
+    `overlaps` has for each heavy column its row of XᵀRX, for each output.
+    """
+    if not overlaps:
+        return None
+    xp, heavy, units = library(), matrix.heavy_columns(), arrangement.table(scale)
+    axes = (np.arange(matrix.columns) == heavy[:, None]).astype(scale.dtype)
+    rows = xp.stack(overlaps, axis=1) / units[:, heavy, None] / units[:, None]
+    rows = xp.where(axes, 1, rows)  # the diagonal holds the penalty too
+    values, vectors = eigh(rows[..., heavy])
+    inverse = vectors / xp.maximum(values, _LEAST_CURVATURE)[:, None] @ vectors.mT
+    is_light = 1 - axes.sum(axis=0)
+    shares = inverse @ rows * is_light
+    left = xp.maximum(1 - (shares * rows).sum(axis=1), _LEAST_CURVATURE)
+    floor = arrangement.table(penalty) / units**2
+    left = xp.where(floor > 0, floor + _TRUST * xp.maximum(left - floor, 0), left) / is_light
+
+    def correct(vector: Any) -> Any:
+        table = arrangement.table(vector)
+        light = (table - (table[:, None, heavy] @ shares)[:, 0]) / left
+        of_heavy = inverse @ table[:, heavy, None] - shares @ light[..., None]
+        return arrangement.joined(light + of_heavy[..., 0] @ axes, arrangement.extra(vector))
+
+    return correct

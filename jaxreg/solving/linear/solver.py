@@ -1,0 +1,283 @@
+"""The stages of the default method, in order. Each goes on from the last, within one budget.
+
+1. On many rows, come near the minimum on a sample of them.
+2. Take quick steps, for as long as the problem looks regular.
+3. If that did not end in a proof, take careful ones, after finding out what X allows.
+
+So the shortcuts can change the speed, and never the answer.
+"""
+
+import dataclasses
+import itertools
+from typing import Any
+
+import numpy as np
+
+from jaxreg.objectives.base import DENSE_SIZE, MAX_HESSIAN_SIZE, Objective
+from jaxreg.objectives.composite import CompositeObjective
+from jaxreg.objectives.curvature import weak_curvature
+from jaxreg.objectives.linear import LinearObjective
+from jaxreg.objectives.point import Point
+from jaxreg.objectives.problem import Problem
+from jaxreg.objectives.rows import MOST_CURVED_WIDTH
+from jaxreg.optimizers.base import Optimizer
+from jaxreg.optimizers.bracketing import Exact, Wolfe
+from jaxreg.optimizers.lbfgs import LBFGS
+from jaxreg.optimizers.momentum import FISTA
+from jaxreg.optimizers.newton import Newton, PreconditionedNewtonCG
+from jaxreg.optimizers.proximal_newton import ProximalNewton
+from jaxreg.runtime.threads import threads_for
+from jaxreg.solving.defaults import MOST_PROXIMAL_NEWTON_SIZE
+from jaxreg.solving.linear.moments import Moments
+from jaxreg.solving.linear.polishing import polished
+from jaxreg.solving.linear.quick import quickly
+from jaxreg.solving.linear.rank import Design, examine, is_clearly_regular
+from jaxreg.solving.linear.separation import diagnose
+from jaxreg.solving.linear.stages import Journal, Stride, carefully
+from jaxreg.solving.linear.start import usable_start
+from jaxreg.solving.linear.steering import Steering
+from jaxreg.solving.progress import RUNNING
+from jaxreg.solving.result import Result, Status
+from jaxreg.solving.task import Task
+from jaxreg.wording import words
+
+# From this many parameters on, a sample's Hessian is costly enough to form in float32.
+_COARSE_SIZE = 64
+# A regular problem takes under half as many.
+_QUICK_STEPS = 40
+# Whole Newton steps from a good factorisation gain several digits each.
+_LAST_STEPS = 6
+# A relative step below this is safe to take whole, with no search.
+_NEARLY = 1e-2
+_FINAL = Status.CONVERGED, Status.STOPPED, Status.NOT_FINITE
+
+
+def can_find_rank(problem: Problem, objective: LinearObjective) -> bool:
+    return objective.matrix.columns <= _most_size(problem, objective)
+
+
+def suits_hessian(problem: Problem, objective: LinearObjective) -> bool:
+    most = MOST_PROXIMAL_NEWTON_SIZE if problem.l1 > 0 else _most_size(problem, objective)
+    return problem.size <= most and objective.loss.width <= MOST_CURVED_WIDTH
+
+
+def _most_size(problem: Problem, objective: LinearObjective) -> int:
+    """Products with a sparse X are so cheap that a Hessian soon stops paying, unless it is needed
+    to find dependent columns."""
+    matrix = objective.matrix
+    if matrix.entries == matrix.rows * matrix.columns:
+        return MAX_HESSIAN_SIZE
+    return DENSE_SIZE if problem.l2 > 0 else 4 * DENSE_SIZE
+
+
+class LinearSolver:
+    """Solves for one X, y and weights. What it learns of them serves the next penalty too."""
+
+    def __init__(self) -> None:
+        self.design: Design | None = None
+        #: At the last solution, if the test formed it from all the rows.
+        self.hessian: np.ndarray | None = None
+        self._steering = Steering()
+        self._sample: dict[str, Any] | None = None
+        self._solved: Moments | None = None
+        self._coarse = False
+
+    def solve(self, task: Task, journal: Journal, with_rank: bool = False) -> Result:
+        """`task` is centred."""
+        assert task.problem is not None
+        assert isinstance(task.smooth, LinearObjective)
+        self._task, self._problem, self._journal = task, task.problem, journal
+        self._smooth: LinearObjective = self._pinned(task.smooth)
+        with threads_for(len(task.start), task.smooth.matrix.rows):
+            if suits_hessian(task.problem, task.smooth):
+                last, steering = self._quickly(with_rank), self._steering
+                is_known = last.status == Status.CONVERGED and not steering.is_sampled
+                self.hessian = steering.hessian if is_known else None
+                if last.status not in _FINAL and not (journal.is_spent and journal.steps):
+                    last = self._carefully(last)
+            else:
+                last = self._by_products()
+            return self._finished(last)
+
+    def _quickly(self, with_rank: bool) -> Stride:
+        task, steering = self._task, self._steering
+        if self._solved is not None:
+            last = self._follow(self._solved.replace(smooth=self._smooth), None, task.start, most=2)
+            if last.status == Status.CONVERGED:
+                return last
+        start = self._start(self._drawn())
+        if steering.gram is None:
+            self._look_at_columns(start, with_rank)
+        sample, smooth = self._drawn(), self._smooth
+        if self._is_free and self.design and self.design.ill_conditioned:
+            return self._follow(smooth, sample, start, most=0)
+        if sample is not None and not task.start_is_given and not smooth.is_quadratic:
+            start = self._near(sample, start)
+        last = self._follow(smooth, sample, start, most=_QUICK_STEPS)
+        if last.status == Status.CONVERGED and smooth.is_quadratic:
+            l1 = 0 if task.nonsmooth is None else task.nonsmooth.l1
+            self._solved = Moments.around(smooth, last.trail.point, steering.gram, l1)
+        return last
+
+    def _look_at_columns(self, start: Any, with_rank: bool) -> None:
+        """Form the first Hessian. If it is clearly regular, then so is X."""
+        steering, smooth = self._steering, self._smooth
+        self._coarse = len(start) >= _COARSE_SIZE and not smooth.is_quadratic
+        sample = self._drawn()
+        steering.set_out(smooth, sample, self._task.nonsmooth)
+        steering.refresh(start)
+        coarse, wants_design = bool(sample and sample.coarse), with_rank or self._is_free
+        if wants_design and smooth.loss.is_scalar and is_clearly_regular(steering.gram, coarse):
+            self.design = Design()
+            return
+        if coarse and not is_clearly_regular(steering.hessian, coarse):
+            self._coarse, steering.gram = False, None
+        if wants_design:
+            self.design = examine(smooth, sample)
+            self._smooth = self._pinned(smooth)
+
+    def _follow(self, smooth: Objective, sample: Any, start: Any, most: int) -> Stride:
+        """`start` is the parameters, or the point there."""
+        objective, journal = self._whole(smooth), self._journal
+        self._steering.set_out(self._smooth, sample, self._task.nonsmooth)
+        point = start if isinstance(start, Point) else objective.at(start)
+        stage = quickly(objective, self._steering, point, journal.limits.tol)
+        return journal.follow(objective, stage, most)
+
+    def _near(self, sample: LinearObjective, start: Any) -> Any:
+        """Roughly the sample's minimum, if that serves: columns may separate a sample alone."""
+        steering, objective = self._steering, self._whole(sample)
+        steering.set_out(sample, None, self._task.nonsmooth)
+        strides = quickly(objective, steering, objective.at(start), None)
+        for stride in itertools.islice(strides, _QUICK_STEPS // 2):
+            if stride.status != RUNNING:
+                break
+        point = self._whole(self._smooth).at(stride.trail.point.params)
+        is_better = point.is_finite() and point.value < stride.trail.first.value
+        steering.refresh(point.params if is_better else start)
+        steering.new_passes()  # which were the sample's
+        return point if is_better else start
+
+    def _carefully(self, last: Stride) -> Stride:
+        params, smooth, nonsmooth = last.trail.point.params, self._smooth, self._task.nonsmooth
+        if nonsmooth is not None:
+            last = self._run(ProximalNewton(), smooth, params)
+        elif self._runs_away(last):
+            return last
+        elif (smooth := self._resolving(params)).is_quadratic:
+            last = self._run(Newton(1.0), smooth, params, most=_LAST_STEPS)
+        else:
+            # If few rows have curvature, as for Huber's loss, an exact search finds the next.
+            last = self._run(Newton(Exact()), smooth, params)
+            if smooth.precise and last.status not in _FINAL and not self._is_all_but_there(last):
+                smooth = self._smooth  # the loss may not be convex
+                last = self._run(Newton(Exact()), smooth, last.trail.point.params)
+        if (
+            last.status not in _FINAL
+            and self._is_all_but_there(last)
+            and (exact := smooth.exactly())
+        ):
+            optimizer = Newton(1.0) if nonsmooth is None else ProximalNewton()
+            last = self._run(optimizer, exact, last.trail.point.params, most=_LAST_STEPS)
+        return last
+
+    def _resolving(self, params: Any) -> LinearObjective:
+        """XᵀRX cannot vouch for directions that it cannot resolve, but QR of √R·X can."""
+        smooth = self._smooth
+        curvature = smooth.curvature(params)
+        if not curvature.values.min() > 10 * weak_curvature(params):
+            precise = smooth.replace(precise=True)
+            if np.isfinite((finer := precise.curvature(params)).values).all():
+                smooth, curvature = precise, finer
+        return smooth.replace(constant_curvature=curvature) if smooth.is_quadratic else smooth
+
+    def _is_all_but_there(self, last: Stride) -> bool:
+        """Whether so little is left to go that it must be rounding that hides the way."""
+        verdict, tol = last.verdict, self._journal.limits.tol
+        return verdict is not None and (verdict.blurred or 1 < verdict.excess < _NEARLY / tol)
+
+    def _by_products(self) -> Stride:
+        smooth, start = self._smooth, self._start(None)
+        if self._is_free and self.design is None and can_find_rank(self._problem, smooth):
+            self.design = examine(smooth)
+        if self._task.nonsmooth is not None:
+            few = len(start) <= DENSE_SIZE
+            return self._run(ProximalNewton() if few else FISTA(), smooth, start, dense=few)
+        last = self._run(PreconditionedNewtonCG(Wolfe()), smooth, start, dense=False)
+        if last.status in _FINAL or self._journal.is_spent or self._runs_away(last):
+            return last
+        return self._run(LBFGS(), smooth, last.trail.point.params, dense=False)
+
+    def _run(
+        self, optimizer: Optimizer, smooth: Objective, start: Any, dense: bool = True, most: int = 0
+    ) -> Stride:
+        objective, journal = self._whole(smooth), self._journal
+        optimizer = optimizer.ready_to_compile(start.dtype)
+        # Each of a few last steps may be the one. A dense start has come from the quick stage.
+        tested = most or int(dense or self._task.start_is_given) - 1
+        stage = carefully(objective, optimizer, start, journal.limits.tol, dense, tested)
+        return journal.follow(objective, stage, most or optimizer.default_max_steps)
+
+    def _finished(self, last: Stride) -> Result:
+        smooth, journal = self._smooth, self._journal
+        result = journal.result(smooth, last)
+        if not result.converged or not last.verdict or not last.verdict.newton.is_borne_out:
+            result = diagnose(self._task, last.trail.point.params, last.verdict, result)
+        if not result.converged or self._task.nonsmooth is not None:
+            return result
+        assert last.verdict is not None
+        params, value, message, newton = (
+            result.params,
+            result.value,
+            result.message,
+            last.verdict.newton,
+        )
+        if (
+            smooth.is_quadratic
+            and not self._task.start_is_given
+            and suits_hessian(self._problem, smooth)
+        ):
+            point = last.trail.point
+            solve = newton.curvature.solve if newton.curvature else self._steering.solver(point)
+            params, value = polished(smooth, point, newton, solve)
+        if self.design and self.design.null_space is not None:
+            if self._problem.l2 == 0:
+                centred = smooth.centring.centred_params(params)
+                params = smooth.users_params(self.design.smallest(smooth.arrangement, centred))
+            features = smooth.arrangement.features
+            message += (
+                f" {words().matrix} has rank {self.design.rank(features)} with {features} "
+                "columns; of the equally good coefficients, these are the smallest."
+            )
+        return dataclasses.replace(result, params=params, value=value, message=message)
+
+    def _runs_away(self, last: Stride) -> bool:
+        """Whether the data shows that there is no minimum, so that further steps are in vain."""
+        result = self._journal.result(self._smooth, last)
+        found = diagnose(self._task, last.trail.point.params, last.verdict, result)
+        return found.status == Status.NO_FINITE_MINIMUM
+
+    def _start(self, sample: LinearObjective | None) -> Any:
+        task, smooth = self._task, self._smooth
+        if task.start_is_given or smooth.is_quadratic:
+            return task.start
+        return usable_start(smooth, sample or smooth, task.start, task.nonsmooth)
+
+    def _drawn(self) -> LinearObjective | None:
+        """A sample of the rows, if there are enough to gain by it."""
+        self._sample = self._sample or self._problem.sample(self._smooth)
+        return self._smooth.replace(**self._sample, coarse=self._coarse) if self._sample else None
+
+    def _pinned(self, smooth: LinearObjective) -> LinearObjective:
+        """`smooth`, told of the directions in which the whole objective is constant."""
+        if self._task.bounded:
+            return smooth
+        return (self.design or Design()).pinning(smooth, penalised=not self._is_free)
+
+    @property
+    def _is_free(self) -> bool:
+        return self._problem.l2 == 0 and self._problem.l1 == 0
+
+    def _whole(self, smooth: Objective) -> Objective:
+        nonsmooth = self._task.nonsmooth
+        return smooth if nonsmooth is None else CompositeObjective(smooth, nonsmooth)

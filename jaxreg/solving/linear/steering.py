@@ -1,0 +1,186 @@
+"""Where the quick stage heads next: by the Hessian at hand, and the steps since it was formed."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxreg.objectives.base import Objective
+from jaxreg.objectives.composite import Nonsmooth
+from jaxreg.objectives.curvature import Curvature, with_pins
+from jaxreg.objectives.linear import LinearObjective
+from jaxreg.objectives.point import Point
+from jaxreg.optimizers.active_set import minimise_model
+from jaxreg.optimizers.lbfgs import LBFGS, two_loops
+from jaxreg.runtime.linalg import Subsystems, cho_solve, cholesky
+from jaxreg.solving.progress import Trail
+
+_MEMORY = LBFGS(memory=12)
+# A fresh Hessian about halves the steps, so at up to this many passes it pays at every one.
+_CHEAP_HESSIAN = 1.5
+# The gain should fall by this factor a step. Under a sample's Hessian it can fall only so fast.
+_SLOW, _SLOW_WITH_SAMPLE = 0.01, 0.3
+# Turns a singular system into a long step along its null direction, which drops a column.
+_JITTER = 1e-13
+
+
+class Steering:
+    """It lasts for a path of penalties, as the last Hessian is a good guide to the next."""
+
+    def __init__(self) -> None:
+        #: The latest XᵀRX.
+        self.gram: Any = None
+        self._pairs: Any = None
+        self._penalty: Any = None
+        self._passes = 0
+
+    def set_out(
+        self, whole: LinearObjective, sample: LinearObjective | None, nonsmooth: Nonsmooth | None
+    ) -> None:
+        """Hessians come from the `sample`, if there is one and they are not all the same."""
+        self._whole, self._sample, self._nonsmooth = whole, sample, nonsmooth
+        self._witness = whole if sample is None or whole.is_quadratic else sample
+        self._age, self._gains, self._slow_spells = 0, (np.inf, np.inf), 0
+        self.is_fresh = self.gram is not None and whole.is_quadratic
+        if not self.is_sampled:
+            self._pairs = None
+        if self.gram is not None and self._penalty != (whole.l2, np.shape(whole.null_space)):
+            self._factorise()
+
+    @property
+    def is_sampled(self) -> bool:
+        return self._witness is not self._whole
+
+    @property
+    def is_newton(self) -> bool:
+        return self.is_fresh and not self.is_sampled and self._nonsmooth is None
+
+    def refresh(self, params: Any) -> None:
+        self.gram = self._witness.gram(params)[0]
+        self._passes += not self.is_sampled
+        self.is_fresh, self._age, self._formed_at = True, 0, params
+        if not self.is_sampled:
+            self._pairs = None  # only beside a sample's Hessian do they know more than it does
+        self._factorise()
+
+    def drop_sample(self) -> bool:
+        """Take Hessians from all the rows from now on. False if that was already so."""
+        was_sampled, self._witness = self.is_sampled, self._whole
+        self.gram = None if was_sampled else self.gram
+        return was_sampled
+
+    def new_passes(self) -> int:
+        passes, self._passes = self._passes, 0
+        return passes
+
+    def aim(self, trail: Trail) -> tuple[Any, float]:
+        """The model's minimum, and minus the slope toward it."""
+        point, previous = trail.point, trail.previous
+        if not (self._whole.is_quadratic and self.is_fresh):
+            self.is_fresh = self.gram is not None and np.array_equal(self._formed_at, point.params)
+            self._age += not self.is_fresh
+            if self.gram is None or (not self.is_fresh and self._is_due()):
+                self.refresh(point.params)
+            if point is not previous and (self.is_sampled or not self.is_fresh):
+                pairs = self._pairs or _MEMORY.init_memory(point)
+                self._pairs = _MEMORY.remember(pairs, previous, point, None)
+        if self._nonsmooth is None:
+            solve = self._guide()
+            step = -(
+                two_loops(self._pairs, point.grad, solve) if self._pairs else solve(point.grad)
+            )
+            target, gain = point.params + step, -(point.grad @ step)
+        else:
+            target = minimise_model(self._corrected(), point.grad, point.params, self._nonsmooth)
+            change = self._nonsmooth.l1_change(point.params, target)
+            gain = -(point.grad @ (target - point.params) + change)
+        self._gains = self._gains[1], gain
+        return target, gain
+
+    def solver(self, point: Point) -> Callable[[Any], Any]:
+        """Applies the inverse Hessian, over the parameters that no kink or bound holds."""
+        if self._nonsmooth is None:
+            return functools.partial(cho_solve, self._factor)
+        return functools.partial(self._system.solve, self._nonsmooth.free(point.params, point.grad))
+
+    def spread(self, objective: Objective, params: Any) -> Any:
+        """`gradient_spread`, from the sample if there is one."""
+        if self._sample is None:
+            return objective.gradient_spread(params)[0]
+        spread, count = self._sample.gradient_spread(params)
+        return spread * float(count / self._whole.matrix.rows) ** 0.5
+
+    def _is_due(self) -> bool:
+        cost = _hessian_cost(self._witness) / _pass_cost(self._whole)
+        if cost <= _CHEAP_HESSIAN and not self.is_sampled:
+            return True
+        earlier, later = self._gains
+        is_slow = later > (_SLOW_WITH_SAMPLE if self.is_sampled else _SLOW) * earlier
+        # Spend no more on Hessians than on the steps between them.
+        if not (is_slow and self._age > min(cost / 2, 5)):
+            return False
+        self._slow_spells += 1
+        if self._slow_spells > 3:  # the sample is unlike the whole
+            self.drop_sample()
+        return True
+
+    def _factorise(self) -> None:
+        whole = self._whole
+        self._penalty = whole.l2, np.shape(whole.null_space)
+        hessian = self.gram.copy()
+        hessian.flat[:: len(hessian) + 1] += whole.penalty()
+        self.hessian = with_pins(hessian, whole.null_space)
+        self.scale = np.sqrt(abs(hessian.diagonal()))
+        for derived in "_factor", "_system", "_magnitudes":
+            vars(self).pop(derived, None)
+
+    @functools.cached_property
+    def _factor(self) -> Any:
+        return cholesky(self.hessian)
+
+    @functools.cached_property
+    def _system(self) -> Subsystems:
+        hessian = self.hessian.copy()
+        hessian.flat[:: len(hessian) + 1] += _JITTER * self.scale**2 + (self.scale == 0)
+        return Subsystems(hessian)
+
+    @functools.cached_property
+    def _magnitudes(self) -> Curvature:
+        return Curvature.of_matrix(self.hessian)
+
+    def _guide(self) -> Callable[[Any], Any]:
+        """Far from its minimum a loss need not be convex. Then curvatures count by their sizes."""
+        if np.isfinite(self._factor[-1, -1]):
+            return functools.partial(cho_solve, self._factor)
+        return self._magnitudes.solve
+
+    def _corrected(self) -> Subsystems:
+        """The Hessian, after BFGS's update for each of the pairs."""
+        if not self._pairs:
+            return self._system
+        hessian = self._system.matrix.copy()
+        for step, change in zip(*self._pairs[:2], strict=True):
+            if step.any():
+                image = hessian @ step
+                terms = np.stack([change, image])
+                hessian += terms.T * [1 / (step @ change), -1 / (step @ image)] @ terms
+        return Subsystems(hessian)
+
+
+# Rough nanoseconds on one core. They choose between ways that give the same answer.
+def _pass_cost(objective: LinearObjective) -> float:
+    matrix, width = objective.matrix, objective.loss.width
+    return 6e4 + 0.2 * matrix.entries * (1 + width) + matrix.rows * (8 + 2 * width**2)
+
+
+def _hessian_cost(objective: LinearObjective) -> float:
+    matrix, arrangement = objective.matrix, objective.arrangement
+    pairs, filled = (
+        arrangement.outputs * (arrangement.outputs + 1) / 2,
+        matrix.entries / matrix.rows,
+    )
+    products = 0.5 + 0.015 * filled if filled == matrix.columns else 5 * filled
+    return (
+        3e4 + pairs * matrix.entries * products + arrangement.size**2 * (3 + arrangement.size / 150)
+    )

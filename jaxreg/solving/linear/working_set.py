@@ -1,0 +1,95 @@
+"""An `l1` penalty on many columns, of which few matter.
+
+Solve on some of the columns; then add those that the gradient would move from zero. When there are
+none, the solution is that of the whole problem.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jaxreg.objectives.problem import Problem
+from jaxreg.solving.defaults import MOST_PROXIMAL_NEWTON_SIZE
+from jaxreg.solving.linear.solver import LinearSolver
+from jaxreg.solving.linear.stages import Journal
+from jaxreg.solving.request import Request
+from jaxreg.solving.result import Result
+from jaxreg.solving.task import Task
+
+_FIRST_COLUMNS = 64
+_LEAST_SIZE = 256
+# Room to spare lets one set serve several rounds, and several penalties of a path.
+_ROOM = 1.5
+# Swapping columns among equally many could go on for long, so then the set grows.
+_ROUNDS_AT_ONE_SIZE = 4
+
+
+def suits_working_set(task: Task, request: Request) -> bool:
+    sparse_answer = task.nonsmooth is not None and not task.bounded
+    return request.is_plain and sparse_answer and len(task.start) > _LEAST_SIZE
+
+
+class WorkingSet:
+    """Solves for one X, y and weights. The next penalty starts with the columns of the last."""
+
+    def __init__(self) -> None:
+        self._count, self._chosen = _FIRST_COLUMNS, np.zeros(0, int)
+        self._part: Problem | None = None
+
+    def solve(self, task: Task, journal: Journal) -> Result:
+        problem, params = task.problem, task.start
+        assert problem is not None
+        arrangement, self._problem = problem.arrangement, problem
+        # The default start is nudged from zero, and a dense start says nothing of what matters.
+        if params[: arrangement.coefficients].all():
+            params = np.where(arrangement.is_coefficient, 0, params)
+        journal.widen, rounds = self._widened, 0
+        if self._part is None or np.delete(self._is_active(params), self._chosen).any():
+            self._choose(params, _pulls(task, params), False)
+        while True:
+            assert self._part is not None
+            part = self._part.varied(l2=problem.l2, l1=problem.l1)
+            start = self._narrowed(params) if task.start_is_given or rounds else None
+            result = self._solver.solve(Task.of(part, start, (), None).centred(), journal)
+            params, rounds = self._widened(result.params), rounds + 1
+            pulls = _pulls(task, params)
+            if not result.converged or np.all(np.delete(pulls, self._chosen) <= problem.l1):
+                return dataclasses.replace(result, params=params)
+            self._choose(params, pulls, rounds % _ROUNDS_AT_ONE_SIZE == 0)
+
+    def _choose(self, params: np.ndarray, pulls: np.ndarray, grow: bool) -> None:
+        problem, active = self._problem, self._is_active(params)
+        self._count = max(self._count * (1 + grow), int(_ROOM * active.sum()) + _FIRST_COLUMNS // 2)
+        if problem.arrangement.replace(features=self._count).size > MOST_PROXIMAL_NEWTON_SIZE:
+            self._count = len(pulls)
+        self._chosen = np.sort(np.argsort(np.where(active, -np.inf, -pulls))[: self._count])
+        self._part = problem.on_columns(self._chosen) if self._count < len(pulls) else problem
+        self._solver = LinearSolver()
+
+    def _is_active(self, params: np.ndarray) -> np.ndarray:
+        arrangement = self._problem.arrangement
+        return params[: arrangement.coefficients].reshape(arrangement.outputs, -1).any(axis=0)
+
+    def _places(self) -> np.ndarray:
+        """Where the smaller problem's parameters lie among the whole's."""
+        arrangement = self._problem.arrangement
+        firsts = arrangement.features * np.arange(arrangement.outputs)[:, None]
+        return np.append(
+            firsts + self._chosen, np.arange(arrangement.coefficients, arrangement.size)
+        )
+
+    def _narrowed(self, params: np.ndarray) -> np.ndarray:
+        return params[self._places()]
+
+    def _widened(self, params: Any) -> np.ndarray:
+        whole = np.zeros(self._problem.size, params.dtype)
+        whole[self._places()] = params
+        return whole
+
+
+def _pulls(task: Task, params: Any) -> np.ndarray:
+    """For each column at zero, the `l1` that it would take to keep it there."""
+    assert task.problem is not None
+    arrangement, grad = task.problem.arrangement, task.smooth.at(params).grad
+    return abs(grad[: arrangement.coefficients]).reshape(arrangement.outputs, -1).max(axis=0)

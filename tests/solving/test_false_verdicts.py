@@ -1,0 +1,206 @@
+"""Points that look like minima and are not, and minima that look like something else."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import jaxreg
+from jaxreg import Status, losses
+from tests.references import K, L, with_ones
+
+GROUPS = np.repeat(np.eye(3)[:, 1:], 4, axis=0)
+QUARTERS = np.array([1, 0, 0, 0, 1, 1, 0, 0, 1, 1, 1, 0.0])
+
+
+def identity_gamma(z, y):
+    return y / z + jnp.log(z)
+
+
+@pytest.mark.parametrize("optimizer", [None, jaxreg.Newton()])
+def test_a_pole_at_the_start(optimizer):
+    fit = jaxreg.fit(identity_gamma, K, L, optimizer=optimizer)
+    assert_allclose(fit.params, [1.9850357, 0.9869427], rtol=1e-6)
+
+
+def test_a_pole_is_no_minimum_even_if_it_is_given():
+    result = jaxreg.minimize(jaxreg.Problem(identity_gamma, K, L), [0, 1e-100], max_steps=0)
+    assert not result.converged
+
+
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.DomainWarning")
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    ("loss", "family", "y"),
+    [
+        (lambda z, y: z - y * jnp.log(z), sm.families.Poisson(sm.families.links.Identity()), L),
+        (
+            lambda z, y: -y * z - (1 - y) * jnp.log1p(-jnp.exp(z)),
+            sm.families.Binomial(sm.families.links.Log()),
+            L / 40,
+        ),
+    ],
+    ids=["identity Poisson", "log-binomial"],
+)
+def test_a_loss_that_is_not_finite_at_zero_finds_its_start(loss, family, y, intercept):
+    expected = sm.GLM(y, with_ones(K), family).fit(tol=1e-14).params
+    fit = jaxreg.fit(loss, K if intercept else with_ones(K), y, intercept=intercept)
+    assert_allclose(fit.params, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [8, 30_000])
+@pytest.mark.parametrize("power", [3, 5])
+def test_an_inflection_on_either_side_of_sampling(rows, power):
+    problem = jaxreg.Problem(lambda z, y: -((z - y) ** power), np.zeros((rows, 0)), np.ones(rows))
+    assert not jaxreg.minimize(problem).converged
+
+
+@pytest.mark.parametrize("start", [1 - 1e-9, 1 - 1e-14, 1 - 2e-16])
+def test_an_inflection_within_rounding(start):
+    assert not jaxreg.minimize(lambda x: 1 - (x - 1) ** 3, start, max_steps=0).converged
+
+
+@pytest.mark.parametrize("rows", [8, 30_000])
+def test_an_inflection_beside_a_bowl(rows):
+    def loss(z, y):
+        return jnp.where(y == 1, -((z - y) ** 3), (z - y) ** 2)
+
+    group = np.arange(rows) % 2
+    y = np.where(group, 1, 3 + np.sin(np.arange(rows)))
+    assert not jaxreg.minimize(jaxreg.Problem(loss, np.eye(2)[group], y, intercept=False)).converged
+
+
+@pytest.mark.parametrize("weight", [1e6, 1e9, 1e12, 1e16, 1e20])
+def test_a_dominant_group_leaves_the_others_their_digits(weight):
+    weights = np.where(GROUPS[:, 0], weight, 1)
+    fit = jaxreg.fit(losses.logistic, GROUPS, QUARTERS, weights=weights)
+    assert_allclose(fit.params, np.log(3) * np.array([1, 2, -1]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("optimizer", [None, jaxreg.Newton(), jaxreg.LBFGS()])
+@pytest.mark.parametrize("factor", [1e9, 1e12, 1e15, 1e30, 1e40])
+def test_a_dominant_group_is_right_or_not_converged(optimizer, factor):
+    y = (QUARTERS + 1) * np.where(GROUPS[:, 0], factor, 1)
+    result = jaxreg.minimize(jaxreg.Problem(losses.poisson, GROUPS, y), optimizer=optimizer)
+    expected = np.log([1.5 * factor / 1.25, 1.75 / 1.25, 1.25])
+    assert not result.converged or np.allclose(result.params, expected, rtol=1e-6, atol=0)
+    assert result.converged or optimizer or factor > 1e12
+
+
+@pytest.mark.parametrize(("copies", "unit"), [(1, 1e20), (3000, 1e12), (1, 1e100), (1, 1e-60)])
+def test_the_targets_units(copies, unit):
+    fit = jaxreg.fit(losses.gamma, np.tile(K, (copies, 1)), unit * np.tile(L, copies))
+    assert fit.coef[0] == pytest.approx(0.339762, rel=2e-6)
+
+
+@pytest.mark.parametrize("loss", [losses.gamma, losses.poisson])
+@pytest.mark.parametrize("unit", [1e-40, 1e20, 1e100])
+def test_a_run_cut_short_does_not_blame_the_targets_units(loss, unit):
+    result = jaxreg.minimize(jaxreg.Problem(loss, K, unit * L), max_steps=1)
+    assert result.status == Status.MAX_STEPS
+
+
+def test_a_false_declaration():
+    declared = jaxreg.loss(lambda z, y: jnp.exp(z) - y * z, quadratic=True)
+    expected = sm.GLM(L, with_ones(K), sm.families.Poisson()).fit(tol=1e-14).params
+    assert_allclose(jaxreg.fit(declared, K, L).params, expected, rtol=1e-6)
+    with pytest.raises(ValueError, match="quadratic loss"):
+        jaxreg.cross_validate(declared, K, L, l2=[1, 2], cv="loo")
+
+
+def test_a_bare_squared_loss_is_solved_directly():
+    fit = jaxreg.fit(lambda z, y: jnp.square(y - z) / 2, K, L)
+    assert fit.steps == 1
+    assert_allclose(fit.params, [43 / 21, 5 / 6], rtol=1e-15)
+
+
+def peano(p):
+    return (p[1] - p[0] ** 2) * (p[1] - 2 * p[0] ** 2)
+
+
+def monkey(p):
+    return p[0] * p[1] * (p[0] - p[1]) + p[0] ** 4 + p[1] ** 4
+
+
+def turned_peano(p):
+    return peano([p[0] + p[1] - 3, p[0] - p[1] + 1])
+
+
+def product_of_three(p):
+    return p.prod() + jnp.sum(p**4)
+
+
+@pytest.mark.parametrize("optimizer", [None, jaxreg.Newton()])
+@pytest.mark.parametrize(
+    ("f", "start", "saddle"),
+    [
+        (peano, [0, 1], [0, 0]),
+        (peano, [0, -1e-20], [0, 0]),
+        (monkey, [0, 0], [0, 0]),
+        (turned_peano, [1, 2], [1, 2]),
+        (product_of_three, [0, 0, 0], [0, 0, 0]),
+    ],
+)
+def test_degenerate_saddles(f, start, saddle, optimizer):
+    result = jaxreg.minimize(f, start, optimizer=optimizer)
+    assert not (result.converged and np.allclose(result.params, saddle, atol=1e-3))
+
+
+def test_a_degenerate_saddle_under_jit():
+    with jax.enable_x64(True):
+        assert not jax.jit(lambda x: jaxreg.minimize(monkey, x).converged)(jnp.zeros(2))
+
+
+@pytest.mark.parametrize(
+    ("f", "start"), [(peano, [0.1, 1]), (lambda p: p[0] ** 2 - p[1] ** 2, [1, 0.1])]
+)
+def test_unbounded_below(f, start):
+    assert jaxreg.minimize(f, start).status == Status.DIVERGED
+
+
+def newton_in_long_double(derivatives, X, y, weights, params):
+    A, params = np.longdouble(with_ones(X)), np.longdouble(params)
+    scale = np.abs(A).max(axis=0)
+    for _ in range(8):
+        slopes, curvatures = derivatives(A @ params, np.longdouble(y))
+        hessian = ((A / scale).T * (weights * curvatures)) @ (A / scale)
+        grad = (weights * slopes) @ (A / scale)
+        unit = hessian.max()
+        params -= np.linalg.solve(np.float64(hessian / unit), np.float64(grad / unit)) / scale
+    return params
+
+
+FAMILIES = {
+    "logistic": lambda z, y: (1 / (1 + np.exp(-z)) - y, 1 / (2 + 2 * np.cosh(z))),
+    "poisson": lambda z, y: (np.exp(z) - y, np.exp(z)),
+    "gamma": lambda z, y: (1 - y * np.exp(-z), y * np.exp(-z)),
+    "squared": lambda z, y: (z - y, z * 0 + 1),
+}
+
+
+@settings(max_examples=120)
+@given(
+    st.sampled_from(sorted(FAMILIES)),
+    st.sampled_from([200, 19_999, 20_000]),
+    st.lists(st.integers(-30, 30), min_size=5, max_size=5),
+    st.sampled_from([0, 30, 1e4]),
+    st.integers(0, 10**6),
+)
+def test_converged_fits_agree_with_newton_in_long_double(family, rows, powers, shift, seed):
+    generator, (*of_X, of_y, of_weights) = np.random.default_rng(seed), 10.0 ** np.array(powers)
+    X = generator.normal(size=(rows, 3)) + generator.normal(size=(rows, 1))
+    z = X @ [0.5, -0.3, 0.2] + 0.5
+    y = {
+        "logistic": 1.0 * (generator.logistic(size=rows) < z),
+        "poisson": of_y * generator.poisson(np.exp(z)),
+        "gamma": of_y * generator.gamma(2, np.exp(z)),
+        "squared": of_y * generator.normal(z),
+    }[family]
+    X, weights = (X + shift) * of_X, of_weights * generator.lognormal(size=rows)
+    fit = jaxreg.fit(getattr(losses, family), X, y, weights=weights)
+    expected = newton_in_long_double(FAMILIES[family], X, y, weights, fit.params)
+    assert_allclose(fit.params, np.float64(expected), rtol=1e-6)
