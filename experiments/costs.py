@@ -50,7 +50,7 @@ def measure(case: Input, folder: Path, flops: float) -> list[list[str]]:
         hessian = gradient + 4 / 3 * case.rows * case.columns**2 / flops
         found = [seconds(lambda f=f: f(point)) for f in (problem.grad, problem.hessian)]
         times = (f"{1e3 * t:,.0f}" for t in (found[0], gradient, found[1], hessian))
-        sent = exchanged_bytes(lambda on, p: on.at(p), problem.objective(), point)
+        sent = exchanged_bytes(lambda on, p: on.at(p), problem.objective(to_compile=True), point)
         rows.append([f"{case}, {name}", *times, sent, 8 * (len(point) + 3) * (name == "sharded")])
     return rows
 

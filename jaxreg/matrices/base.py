@@ -124,6 +124,14 @@ class DesignMatrix(Struct):
         """The number of multiplications in X·v."""
         return self.rows * self.columns
 
+    @property
+    def is_dense(self) -> bool:
+        return self.entries == self.rows * self.columns
+
+    def precisely(self) -> Self:
+        """The same matrix, with no shortcut that costs its products digits."""
+        return self
+
     def scan(
         self,
         visit: Callable[[Block, Any], tuple[Any, Any]],

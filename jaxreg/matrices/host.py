@@ -142,6 +142,9 @@ class HostMatrix(DesignMatrix):
     def uncentred(self) -> Self:
         return self.replace(centre=0 * self.centre, shift=None)
 
+    def precisely(self) -> Self:
+        return self.replace(by_algebra=False) if self.by_algebra else self
+
     def scan(
         self,
         visit: Callable[[Block, Any], tuple[Any, Any]],
@@ -199,9 +202,10 @@ def host_matrix(X: np.ndarray, centre: np.ndarray, intercept: bool, row_work: in
     length = block_length(len(X), X.shape[1], row_work)
     if not centre.any() or length >= len(X):
         return HostMatrix(centre, intercept, X, length, centre if centre.any() else None)
+    # A few hundred rows tell a spread well enough.
     pilot = X[:: -(-len(X) // 256)] - centre
     offsets = np.abs(centre) / np.abs(pilot).mean(axis=0)
-    if np.mean(offsets**2) < 0.1 and offsets.max() < 1:  # as good as centred
+    if np.mean(offsets**2) < 0.1 and offsets.max() < 1:  # too near zero to cost a digit
         return HostMatrix(0 * centre, intercept, X, length)
     by_algebra = centre.dtype == np.float64 and not np.any(offsets > _MOST_OFFSET)
     return HostMatrix(centre, intercept, X, length, centre, by_algebra)
@@ -218,5 +222,5 @@ def centred_rows(rows: np.ndarray, like: DesignMatrix, row_work: int = 1) -> Hos
 def block_length(rows: int, width: int, row_work: int = 1) -> int:
     """The length of equal blocks, of which every core has as many."""
     most = min(max(_BLOCK_ENTRIES // max(width, 1), _LEAST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
-    most = min(most, _BLOCK_ENTRIES // row_work)
+    most = min(most, -(-_BLOCK_ENTRIES // row_work))
     return rows if rows <= most else -(-rows // (CORES * -(-rows // (CORES * most))))

@@ -14,6 +14,7 @@ from jaxreg.runtime.threads import CORES
 
 # A smaller share would take less time than handing it to a thread.
 _LEAST_SHARE = 100_000
+# Bounds what a block holds for its rows, when each has many outputs.
 _MOST_ROW_ENTRIES = 2**21
 
 
@@ -79,7 +80,7 @@ class HostSparseMatrix(HostMatrix):
         return self.replace(centre=0 * self.centre, X=self.source)
 
     def in_dense_blocks(self) -> DesignMatrix:
-        length = block_length(self.rows, self.columns)
+        length = block_length(self.rows, self.columns, row_work=-(-self.columns // 8))
         return _MadeDense(self.centre, self.intercept, self.X, length)
 
     def _blocks(self, first: int, end: int) -> Iterator[tuple[slice, Block]]:

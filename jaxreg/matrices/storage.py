@@ -18,6 +18,7 @@ from jaxreg.runtime.devices import on_cpu
 from jaxreg.runtime.padding import padded, rounded_size
 from jaxreg.runtime.precision import eagerly, is_traced, under_transformation
 
+# Between these sizes, padding a table costs less than compiling for it.
 _LEAST_PADDED_ROWS = 128
 _MOST_PADDED_ROWS = 16_384
 _MOST_PADDED_ENTRIES = 2**19

@@ -7,7 +7,7 @@ import numpy as np
 from jaxreg.objectives.base import Costs, Objective
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.krylov import Product, Units
-from jaxreg.objectives.point import Point
+from jaxreg.objectives.point import VALUE_NOISE, Point
 from jaxreg.runtime.arrays import library
 from jaxreg.runtime.precision import epsilon
 
@@ -159,5 +159,5 @@ class Face(_Wrapper):
 
 
 def _plus(point: Point, penalty: Any) -> Point:
-    rounding = point.rounding + 64 * epsilon(penalty) * abs(penalty)
+    rounding = point.rounding + VALUE_NOISE * epsilon(penalty) * abs(penalty)
     return point._replace(value=point.value + penalty, rounding=rounding)

@@ -29,10 +29,14 @@ class RowModel(NamedTuple):
     scalar_rows: bool
     outputs: int | None
 
+    @property
+    def of_row(self) -> Callable[..., jax.Array]:
+        """A function of the flat parameters and one row."""
+        return functools.partial(_row_output, self._replace(function=unjitted(self.function)))
+
     def traced(self, dtype: np.dtype, features: int) -> Traced:
-        """The model as it is now: a function of the flat parameters and one row."""
-        of_row = functools.partial(_row_output, self._replace(function=unjitted(self.function)))
-        return trace(of_row, shaped((self.layout.size,), dtype), shaped((features,), dtype))
+        """`of_row`, as it is now."""
+        return trace(self.of_row, shaped((self.layout.size,), dtype), shaped((features,), dtype))
 
 
 def _row_output(model: RowModel, params: jax.Array, row: jax.Array) -> jax.Array:

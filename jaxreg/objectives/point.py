@@ -7,6 +7,9 @@ import numpy as np
 
 from jaxreg.runtime.arrays import library
 
+#: The most rounding error of a long sum, in units of epsilon times the size of its terms.
+VALUE_NOISE = 64
+
 
 class Point(NamedTuple):
     params: Any

@@ -14,7 +14,7 @@ from jaxreg.matrices.drawing import taken
 from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.base import Objective, require_hessian_fits
 from jaxreg.objectives.gram import stacked_root
-from jaxreg.objectives.point import Point
+from jaxreg.objectives.point import VALUE_NOISE, Point
 from jaxreg.objectives.rows import Rows, Terms, TracedLoss
 from jaxreg.runtime.arrays import library
 from jaxreg.runtime.linalg import eigh
@@ -68,7 +68,7 @@ class RowObjective(Objective):
         value, sizes, squares, grad = self.matrix.total(visit, self.rows)
         pull = self.penalty() * params
         penalty = 0.5 * (pull @ params)
-        rounding = 64 * epsilon(params) * (sizes + penalty)
+        rounding = VALUE_NOISE * epsilon(params) * (sizes + penalty)
         norms = xp.sqrt(squares)
         scatter = norms if self.loss.is_scalar else self.for_each_parameter(norms)
         return Point(params, value + penalty, self.gradient_from(grad) + pull, rounding, scatter)

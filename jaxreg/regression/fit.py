@@ -125,7 +125,7 @@ def fitted(
     if problem.model and has_extra:
         result = dataclasses.replace(result, params=parts[0])
     codes = _class_codes(problem)
-    return Fit(
+    made = Fit(
         **vars(result),
         coef=coef,
         intercept=to_host(intercept),
@@ -145,6 +145,8 @@ def fitted(
         l1=float(problem.l1),
         inference=Inference.of(inputs, found, flat, bounds),
     )
+    made.note_functions()
+    return made
 
 
 def warned(fit: Fit) -> Fit:

@@ -10,6 +10,7 @@ from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.rowwise import RowObjective
+from jaxreg.regression.drift import BINDING_ADVICE
 from jaxreg.solving.linear.rank import Design, examine
 from jaxreg.solving.linear.shifts import summing_to_zero
 from jaxreg.solving.result import Solved
@@ -144,7 +145,9 @@ class Information:
             not abs(point.value - value)
             <= 1e3 * point.rounding + eps**0.6 * abs(value) + rounded_params
         ):
-            raise ValueError("The data or the loss has changed since the fit; fit again.")
+            raise ValueError(
+                f"The data or the loss has changed since the fit; fit again. {BINDING_ADVICE}"
+            )
 
 
 def _takes_part(directions: np.ndarray) -> np.ndarray:

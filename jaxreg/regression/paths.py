@@ -16,6 +16,7 @@ from jaxreg.solving.linear.wide import is_wide
 from jaxreg.solving.methods import Solver, solve_problem
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import ConvergenceWarning, Outcomes, Solved, Status
+from jaxreg.solving.task import Task
 from jaxreg.wording import words
 
 if TYPE_CHECKING:
@@ -172,7 +173,9 @@ def _automatic(problem: Problem, name: str) -> np.ndarray:
         if baseline.size:
             params[arrangement.coefficients :] = solve_problem(baseline, Request())[0].params
         if name == "l1":
-            high = np.abs(problem.grad(params)[: arrangement.coefficients]).max(initial=0)
+            task = Task.of(problem.varied(l2=0.0), params, (), None).centred()
+            pulls = task.smooth.at(task.start).grad[: arrangement.coefficients]
+            high = np.abs(pulls).max(initial=0) * (1 + 1e-10)  # so that rounding frees none
             low = high * (1e-2 if problem.data.rows < arrangement.features else 1e-4)
         else:
             scale = problem.objective().units(params).scale

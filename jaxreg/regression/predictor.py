@@ -15,10 +15,11 @@ from jaxreg.matrices.features import as_file, feature_array, require_finite_rows
 from jaxreg.matrices.placing import located, over_rows
 from jaxreg.objectives.data import checked_offset
 from jaxreg.objectives.model import RowModel
+from jaxreg.regression.drift import Fingerprints, Use
 from jaxreg.regression.named import column_of, labels_of
 from jaxreg.runtime.kernels import each_value, in_blocks
 from jaxreg.runtime.precision import full_precision
-from jaxreg.runtime.tracing import shaped, trace
+from jaxreg.runtime.tracing import shaped, trace, unjitted
 from jaxreg.wording import words
 
 
@@ -41,6 +42,11 @@ class Predictor:
     #: The values of y that stand for classes, if it held any; and the user's labels for them.
     codes: np.ndarray | None = dataclasses.field(repr=False)
     classes: np.ndarray | None = dataclasses.field(repr=False)
+    fingerprints: Fingerprints = dataclasses.field(repr=False, default_factory=Fingerprints)
+
+    def note_functions(self) -> None:
+        """From now on, refuse to predict with a function whose variables have changed."""
+        self.fingerprints.take(self._uses())
 
     def linear_predictor(self, X: Any, offset: Any = None) -> np.ndarray:
         """z: Xw + b or the model's output, plus the offset. A frame's columns go by name.
@@ -67,7 +73,7 @@ class Predictor:
         if self.loss.mean is None and self.loss.classes:
             return self.predict_proba(X, offset)
         z = self.linear_predictor(X, offset)
-        return z if self.loss.mean is None else in_blocks(self.loss.mean, z)
+        return z if self.loss.mean is None else in_blocks(self._unchanged("loss's mean"), z)
 
     def predict_class(self, X: Any, offset: Any = None) -> np.ndarray:
         """The most probable class."""
@@ -75,7 +81,7 @@ class Predictor:
             found = self.class_losses(X, offset).argmin(axis=1)
             assert self.classes is not None
             return self.classes[found]
-        found = in_blocks(self.loss.classify, self.linear_predictor(X, offset))
+        found = in_blocks(self._unchanged("loss's classify"), self.linear_predictor(X, offset))
         if self.classes is None or self.codes is None or np.array_equal(self.classes, self.codes):
             return found
         return self.classes[found]
@@ -94,19 +100,46 @@ class Predictor:
                 "one for each output), or with a loss that declares them in @jaxreg.loss."
             )
         z = self.linear_predictor(X, offset)
-        extra = () if self.extra is None else (self.extra,)
-        is_scalar = z.ndim == 1 and not extra
-
+        table, given = self._unchanged("loss"), self._codes_and_extra(z.dtype)
         with full_precision():
-            codes = self.codes.astype(z.dtype if is_scalar else int)
-            given = jax.tree.map(np.asarray, (codes, extra))
-            table = functools.partial(_class_losses, self.loss.function)
             return each_value(trace(table, given, shaped(z.shape[1:], z.dtype)).given(given), z)
+
+    def _codes_and_extra(self, dtype: np.dtype) -> Any:
+        assert self.codes is not None
+        extra = () if self.extra is None else (self.extra,)
+        codes = self.codes.astype(int if self._row_shape or extra else dtype)
+        return jax.tree.map(np.asarray, (codes, extra))
+
+    @property
+    def _row_shape(self) -> tuple[int, ...]:
+        """That of one row's z."""
+        if self.model is None:
+            return self.coef.shape[:-1]
+        return () if self.model.outputs is None else (self.model.outputs,)
+
+    def _uses(self) -> dict[str, Use]:
+        """The functions that predictions call."""
+        uses: dict[str, Use] = {}
+        z = np.zeros((1, *self._row_shape))
+        for name in "mean", "classify":
+            if function := getattr(self.loss, name):
+                uses[f"loss's {name}"] = function, lambda: (z,)
+        if self.codes is not None:
+            table = functools.partial(_class_losses, unjitted(self.loss.function))
+            uses["loss"] = table, lambda: (self._codes_and_extra(z.dtype), z[0])
+        if self.model is not None:
+            uses["model"] = self.model.of_row, lambda: (self.coef, np.zeros(self.features))
+        return uses
+
+    def _unchanged(self, name: str) -> Callable[..., Any]:
+        self.fingerprints.require_same(name, use := self._uses()[name])
+        return use[0]
 
     def _without_offset(self, features: Any) -> np.ndarray:
         if self.model is None:
             return linear_predictor(features, self.coef, self.intercept, self.columns)
         require_finite_rows("X", features, self.columns)
+        self._unchanged("model")
         with full_precision():
             model, dtype = self.model.traced(self.coef.dtype, self.features), self.coef.dtype
             of_row = model.given(self.coef)

@@ -22,8 +22,9 @@ from jaxreg.runtime.tracing import Traced
 
 # The numbers that one call reads and writes: about a core's own cache.
 _ENTRIES = 2**17
-_MOST_ROWS = 2**14
-_CHUNKS = 32
+# As long as a block of X. A short call computes one chunk of it, and not all.
+_MOST_ROWS, _CHUNKS = 2**14, 32
+# About as much work as a call to JAX costs in any case.
 _BLOCK_ENTRIES = 2**13
 # XLA vectorises along the last axis, so the rows go there unless each has many entries of its own.
 _LEAST_CHUNK_LAST = 8

@@ -17,6 +17,7 @@ from jaxreg.runtime.precision import full_precision
 # BLAS starts no threads for a matrix smaller than the first, and gains by them from the second.
 _NEVER_THREADED, _WORTH_THREADS = 64, 1500
 _available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+#: With more threads, Python's share of each block would keep them waiting for its lock.
 CORES = min(_available or 1, 8)
 _workers = ThreadPoolExecutor(CORES)
 _pools = functools.cache(threadpoolctl.ThreadpoolController)

@@ -24,7 +24,8 @@ _GROUP_ENTRIES = 2**17
 
 
 def suits_batches(problem: Problem) -> bool:
-    rows, is_plain = problem.data.rows, problem.model is not None or problem.row_loss.is_scalar
+    is_scalar = problem.row_loss.is_scalar and problem.data.y.ndim == 1
+    rows, is_plain = problem.data.rows, problem.model is not None or is_scalar
     is_small = rows <= 2**14 and rows * problem.size**2 <= _CHEAP_HESSIAN
     return is_small and is_plain and problem.l1 == 0 and problem.data.is_in_memory()
 

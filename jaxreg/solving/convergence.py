@@ -81,7 +81,9 @@ def step_excess(
 ) -> tuple[Any, Any]:
     """How many times too large a Newton step is, and the sizes that it is measured against."""
     xp, point = library(), trail.point
-    params, change = objective.users_params(xp.stack([point.params, newton.step]))
+    # No step can go below a parameter's last place, though a far intercept would feel it.
+    step = xp.where(abs(newton.step) < epsilon(newton.step) * abs(point.params), 0, newton.step)
+    params, change = objective.users_params(xp.stack([point.params, step]))
     # What is heading for zero has no digits to get right. Judge it by its past size.
     past = xp.minimum(trail.extent, 1)
     vanishes = abs(params + change) <= tol**2 * past
@@ -106,6 +108,7 @@ def _way_past_an_inflection(objective: Objective, point: Point, newton: NewtonSt
     # A step that is lost in rounding must be stretched before a slope there means anything.
     is_lost = (length <= _LOST * epsilon(step) * size) & (length > 0)
     share = xp.where(is_lost, size / length, 0)
+    # The slope is read clear of rounding. The far look goes 1e-3 of the parameters' size.
     near, far = xp.maximum(_OVERSHOOT, 1e4 * epsilon(step) * share), xp.maximum(1e4, 1e-3 * share)
     falls_on = objective.at(point.params + near * step).grad @ step < 0
     return xp.where(falls_on, far * step, 0)

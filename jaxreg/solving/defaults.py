@@ -13,12 +13,11 @@ from jaxreg.optimizers.quasi_newton import BFGS
 from jaxreg.optimizers.trust_region import LevenbergMarquardt, TrustRegion
 from jaxreg.solving.driver import chain
 from jaxreg.solving.request import Request
-from jaxreg.solving.result import Result, Status
+from jaxreg.solving.result import FINAL, Result
 from jaxreg.solving.task import Task
 
+#: Its Hessian, with the copies that the active set works on, then fills about a gigabyte.
 MOST_PROXIMAL_NEWTON_SIZE = 5000
-
-_FINAL = Status.CONVERGED, Status.STOPPED, Status.NOT_FINITE
 
 
 def default_optimizers(task: Task) -> list[Optimizer]:
@@ -50,7 +49,7 @@ def first_success(task: Task, request: Request) -> Result:
     for optimizer in default_optimizers(task):
         attempt = request.after(result).run(task, optimizer).result()
         earlier, result = result, attempt if result is None else chain(result, attempt)
-        if result.status in _FINAL:
+        if result.status in FINAL:
             break
         if earlier is not None and earlier.value < attempt.value:
             kept = {

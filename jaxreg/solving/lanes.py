@@ -12,7 +12,7 @@ import numpy as np
 from jaxreg.matrices.base import Block
 from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.linear import LinearObjective
-from jaxreg.objectives.point import Point
+from jaxreg.objectives.point import VALUE_NOISE, Point
 from jaxreg.objectives.rows import Rows
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.arrays import select
@@ -120,7 +120,7 @@ def _survey_linear(objective: Any, changes: Changes, params: np.ndarray) -> _Sur
     pull, diagonal = l2 * objective.penalised() * params, np.arange(params.shape[1])
     hessian[:, diagonal, diagonal] += l2 * objective.penalised()
     value = value + 0.5 * np.vecdot(pull, params)
-    rounding = 64 * epsilon(params) * (sizes + abs(value))
+    rounding = VALUE_NOISE * epsilon(params) * (sizes + abs(value))
     return _Survey(Point(params, value, grad + pull, rounding, 0 * value), hessian, spread)
 
 
@@ -131,7 +131,7 @@ def _changed(rows: Rows, changes: Changes) -> Rows:
 
 def _survey_in_groups(objective: RowObjective, changes: Changes, params: np.ndarray) -> _Survey:
     few, many = _COMPILED_LANES
-    size = few if objective.matrix.rows * params.shape[1] > 2**12 else many
+    size = few if objective.matrix.rows * params.shape[1] > 2**12 else many  # to stay in the cache
     groups = []
     for first in range(0, len(params), size):
         group = jax.tree.map(lambda a: a[first : first + size], (changes, params))  # noqa: B023

@@ -13,6 +13,7 @@ import numpy as np
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.curvature import GRADIENT_NOISE, Curvature, summation_terms, weak_curvature
 from jaxreg.objectives.krylov import SCALING_PRODUCTS, conjugate_gradients, downward_direction
+from jaxreg.objectives.point import VALUE_NOISE, Point
 from jaxreg.runtime.arrays import cond, library, scattered, select
 from jaxreg.runtime.precision import epsilon
 from jaxreg.solving.plateaus import flat_directions, lost_in_a_valley, probe
@@ -21,6 +22,7 @@ from jaxreg.solving.progress import Trail
 #: A coefficient below this many standard errors is held to the accuracy of one that size.
 NEGLIGIBLE = 1e-3
 
+# Enough for a condition number of a million. Past it the test fails, in bounded time.
 _MAX_PRODUCTS = 5000
 # A sample's Hessian may stand in if, along the last step, the full data showed at least this share
 # of its curvature, and if it retraces that step to within this many times its length.
@@ -93,8 +95,23 @@ def by_factor(
         doubt = np.where(is_trusted, (1 + error) / np.minimum(shown, 1), np.inf)
     doubt = np.where(weakest > 10 * weak_curvature(step), doubt, np.inf)[()]
     resolution = resolution_from(spread, scale)
-    blur = noise * amplified
+    blur = noise * amplified + _blur_of_level(objective, point, spread, scale)
     return NewtonStep(step, scale, resolution, blur, doubt, is_borne_out, weakest)
+
+
+def _blur_of_level(objective: Objective, point: Point, spread: Any, scale: Any) -> Any:
+    """Rounding hides small effects if z is far from zero, as for a target in epoch milliseconds.
+
+    That counts if doubled precision can do better, and the residuals are more than rounding too.
+    """
+    if objective.exactly() is None:
+        return np.float32(0)
+    xp = library()
+    lost = epsilon(scale) * (scale * abs(point.params)).max(axis=-1, keepdims=True)
+    is_felt = (VALUE_NOISE * abs(point.value) > 2 * point.rounding)[..., None] & (spread > 0)
+    # It moves a parameter as the residuals do, so in proportion to its standard error.
+    residuals = xp.where(scale > 0, spread / scale, 0)
+    return xp.where(is_felt, lost / scale * residuals / residuals.max(axis=-1, keepdims=True), 0)
 
 
 @functools.lru_cache(maxsize=16)
@@ -120,11 +137,14 @@ def by_curvature(objective: Objective, trail: Trail, tol: Any) -> NewtonStep:
     unresolved = curvature.within(abs(curvature.values) < curvature.floor, probe(trail))
     curves = functools.partial(objective.curves_along, point.params, unresolved)
     is_drowned = cond(unresolved.any(), curves, lambda: np.False_)
+    blur = curvature.blur(point, spread, count)
+    blur += _blur_of_level(objective, point, spread, curvature.scale)
     return NewtonStep(
         step=curvature.newton_step(point),
         scale=curvature.scale,
         resolution=xp.maximum(singular_zero * past, resolution),
-        blur=xp.where(is_drowned, np.inf, curvature.blur(point, spread, count)),
+        blur=xp.where(is_drowned, np.inf, blur),
+        is_borne_out=np.bool_(objective.is_quadratic),
         doubt=select(endless, np.float32(np.inf), np.float32(1)),
         saddle=curvature.negative().any(),
         flat=flat,
@@ -177,6 +197,7 @@ def by_products(objective: Objective, trail: Trail, tol: Any) -> NewtonStep:
         step=found.step / scale,
         scale=scale,
         resolution=resolution,
+        blur=_blur_of_level(objective, point, spread, scale),
         doubt=select(solved, np.float32(1), np.float32(np.inf)),
         saddle=found.curves_downward() | (downward != 0).any(),
         flat=xp.where(units.scale == 0, probe(trail), 0)[None],

@@ -28,6 +28,10 @@ class Status(enum.IntEnum):
         return self.name.lower().replace("_", " ")
 
 
+#: After these, no other method is tried.
+FINAL = Status.CONVERGED, Status.STOPPED, Status.NOT_FINITE
+
+
 class History(NamedTuple):
     """One entry for the start and one after each step."""
 

@@ -197,3 +197,26 @@ def test_a_rule_given_by_defjvps_follows_its_variables():
     for settings["slope"] in 1.0, 3.0:
         problem = jaxreg.Problem(lambda z, y: scaled(z), [[1.0]], [0.0], intercept=False)
         assert problem.grad([0.5]) == [settings["slope"]]
+
+
+@pytest.mark.parametrize("wrap", [float, np.array])
+def test_a_fit_does_not_predict_with_a_changed_function(wrap):
+    X, y, k = np.arange(6.0)[:, None], np.array([0, 1, 0, 0, 1, 1]), wrap(1.0)
+
+    def logistic(z, y):
+        return jnp.logaddexp(0, k * z) - y * k * z
+
+    scaled = jaxreg.loss(mean=lambda z: k * z)(lambda z, y: (k * z - y) ** 2)
+    curve = {"model": lambda p, x: k * p * x[0], "init": 1.0}
+    predictions = [
+        jaxreg.fit(logistic, X, y).predict_proba,
+        jaxreg.fit(scaled, X, y).predict,
+        jaxreg.fit(jaxreg.losses.squared, X, y, **curve).predict,
+    ]
+    before, k = [predict(X) for predict in predictions], wrap(3.0)
+    for predict in predictions:
+        with pytest.raises(ValueError, match="has changed since the fit"):
+            predict(X)
+    k = wrap(1.0)
+    for predict, expected in zip(predictions, before, strict=True):
+        np.testing.assert_array_equal(predict(X), expected)

@@ -4,14 +4,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.sparse
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_diabetes
 
 import jaxreg
 from jaxreg import Status, losses
-from tests.references import K, L, with_ones
+from tests.references import K, L, Y, with_ones
 
 GROUPS = np.repeat(np.eye(3)[:, 1:], 4, axis=0)
 QUARTERS = np.array([1, 0, 0, 0, 1, 1, 0, 0, 1, 1, 1, 0.0])
@@ -204,3 +206,75 @@ def test_converged_fits_agree_with_newton_in_long_double(family, rows, powers, s
     fit = jaxreg.fit(getattr(losses, family), X, y, weights=weights)
     expected = newton_in_long_double(FAMILIES[family], X, y, weights, fit.params)
     assert_allclose(fit.params, np.float64(expected), rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"x0": [0, 0, 30, 0]}, {"dtype": np.float32}])
+def test_a_column_that_separates_two_rows_never_converges(options):
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(24, 3))
+        X[:, 2] = np.arange(24) < 2
+        y = (X[:, 0] + random.logistic(size=24) > 0) | (X[:, 2] == 1)
+        options = {"dtype": None} | options
+        problem = jaxreg.Problem(losses.logistic, X, y, dtype=options["dtype"])
+        assert not jaxreg.minimize(problem, options.get("x0")).converged
+
+
+def test_columns_far_from_zero_change_no_lasso():
+    for seed in range(25):
+        random = np.random.default_rng(seed)
+        X = np.round(4 * random.normal(size=(400, 300)))
+        y = X[:, :30] @ random.normal(size=30) / 4 + random.normal(size=400) > 0
+        near, far = (jaxreg.fit(losses.logistic, X + shift, y, l1=20) for shift in (0, 1e8))
+        assert_allclose(far.coef, near.coef, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("level", [1e9, 1.7e12, 1.7e15])
+@pytest.mark.parametrize("rows", [2000, 25_000])
+@pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csr_array])
+def test_a_target_far_from_zero_changes_no_slope(level, rows, store):
+    random = np.random.default_rng(0)
+    X = random.integers(0, 3, (rows, 4)) * 1.0
+    y = random.poisson(3 + X[:, 0]) * 1.0  # whole numbers, so the shift is exact
+    fit = jaxreg.fit(losses.squared, store(X), y + level)
+    assert fit.converged
+    assert_allclose(fit.coef, sm.OLS(y, with_ones(X)).fit().params[:4], rtol=1e-6)
+
+
+@pytest.mark.parametrize("duration", [60, 3, 0.3])
+def test_timestamps_of_a_start_and_an_end(duration):
+    for seed in range(4):
+        random, rows = np.random.default_rng(seed), 21_000
+        start = 1.7e9 + random.integers(0, 3 * 10**7, rows)
+        end, y = start + random.exponential(duration, rows), random.poisson(3, rows)
+        plain = with_ones(np.column_stack([(start - 1.7e9) / 1e7, end - start]))
+        for loss, model in (losses.squared, sm.OLS), (losses.poisson, sm.Poisson):
+            fit = jaxreg.fit(loss, np.column_stack([start, end]), y)
+            assert fit.converged
+            assert_allclose(fit.coef[1], model(y, plain).fit(disp=0).params[1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize(("loss", "y"), [(losses.squared, L), (losses.logistic, Y)])
+def test_a_path_may_end_at_no_penalty_with_dependent_columns(penalty, loss, y):
+    path = jaxreg.path(loss, np.hstack([K, 2 * K]), y, **{penalty: [1, 0]})
+    assert path.converged.all()
+    slope = jaxreg.fit(loss, K, y).coef[0]
+    assert_allclose(path.coef[1], slope * np.array([1, 2]) / 5, rtol=1e-6)  # the smallest
+
+
+def test_a_long_path_with_successes_and_trials():
+    def binomial(z, y):
+        return y[1] * jnp.logaddexp(0, z) - y[0] * z
+
+    penalties, successes = np.geomspace(10, 0.1, 20), 3 * Y + 1
+    path = jaxreg.path(binomial, K, np.column_stack([successes, 0 * Y + 5]), l2=penalties)
+    shares = jaxreg.fit(losses.logistic, K, successes / 5, weights=0 * Y + 5, l2=0.1)
+    assert_allclose(path.params[-1], shares.params, rtol=1e-6)
+
+
+def test_the_strongest_automatic_l1_leaves_no_coefficient():
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    first, second = jaxreg.path(losses.squared, X, y, l1="auto").coef[:2]
+    assert not first.any()
+    assert second.any()

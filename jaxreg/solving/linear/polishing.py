@@ -12,8 +12,8 @@ from jaxreg.solving.newton_steps import NewtonStep
 # Below this size polishing is nearly free. Above it, about four digits must be at risk.
 _FREE_ENTRIES = 2**11
 _RISKY_CURVATURE = 3e-4
-_ROUNDS = 4
-_SETTLED = 1e-12
+# A round gains at least four digits, so a step this small leaves none to gain.
+_ROUNDS, _SETTLED = 4, 1e-12
 
 
 def polished(

@@ -19,7 +19,10 @@ from jaxreg.solving.newton_steps import NewtonStep, by_factor, resolution_from
 from jaxreg.solving.progress import RUNNING, Trail
 from jaxreg.solving.result import Status
 
+# Together these shorten a step by 1e-24, far past any that rounding would let through.
 SHORTENING, MOST_TRIES = 0.25, 40
+# About what the test allows for a Hessian that is a sample's, or is a step old.
+_USUAL_DOUBT = 1.5
 # If a whole step left this share of its slope, the curvature fades along the way, as it does for
 # the logistic loss, and the next may as well be longer.
 _SHORTFALL, _LENGTHENING = 0.1, 1.8
@@ -51,6 +54,7 @@ def quickly(objective: Objective, steering: Steering, start: Point, tol: Any) ->
         yield Stride(trail, passes + steering.new_passes(), status, verdict)
 
         point = trail.point
+        # Below the value's rounding, only a falling gain shows progress. Chance may hide it twice.
         stalls += gain <= point.rounding and not gain < least_gain / 2
         least_gain = min(gain, least_gain)
         if not 0 < gain < np.inf or stalls > 2 or (verdict and not test.may_pass_later(verdict)):
@@ -83,14 +87,18 @@ class _Test:
             return None
         if steering.is_sampled and trail.previous is point:
             return None  # a sample can be vouched for only along a step
-        if self._spread is None:
+        if is_first := self._spread is None:
             self._spread = steering.spread(objective, point.params)
         face = trail._replace(point=point._replace(grad=objective.steepest_slope(point)))
         if not steering.is_fresh:
-            foreseen = NewtonStep(step, scale, resolution_from(self._spread, scale), doubt=1.5)
+            foreseen = NewtonStep(
+                step, scale, resolution_from(self._spread, scale), doubt=_USUAL_DOUBT
+            )
             if step_excess(objective, face, foreseen, self._tol)[0] > 1:
                 return None
             steering.refresh(point.params)
+        if not is_first:  # an earlier point's would do only to foresee
+            self._spread = steering.spread(objective, point.params)
         evidence = steering.hessian, steering.solver(point), self._spread, steering.is_sampled
         newton = by_factor(objective, trail, *evidence)
         return judge(objective.face(point), face, newton, self._tol)
@@ -102,7 +110,7 @@ class _Test:
 
     def is_within_noise(self, point: Point, gain: float) -> bool:
         self._first_gain = self._first_gain or gain
-        if gain > 0.05 * self._first_gain:
+        if gain > 0.05 * self._first_gain:  # too early to be worth a pass for the spread
             return False
         spread = self._objective.gradient_spread(point.params)[0]
         return gain <= _WITHIN_NOISE * np.nansum((spread / self._steering.scale) ** 2)

@@ -37,7 +37,7 @@ from jaxreg.solving.linear.stages import Journal, Stride, carefully
 from jaxreg.solving.linear.start import usable_start
 from jaxreg.solving.linear.steering import Steering
 from jaxreg.solving.progress import RUNNING
-from jaxreg.solving.result import Result, Status
+from jaxreg.solving.result import FINAL, Result, Status
 from jaxreg.solving.task import Task
 from jaxreg.wording import words
 
@@ -49,7 +49,6 @@ _QUICK_STEPS = 40
 _LAST_STEPS = 6
 # A relative step below this is safe to take whole, with no search.
 _NEARLY = 1e-2
-_FINAL = Status.CONVERGED, Status.STOPPED, Status.NOT_FINITE
 
 
 def can_find_rank(problem: Problem, objective: LinearObjective) -> bool:
@@ -64,8 +63,7 @@ def suits_hessian(problem: Problem, objective: LinearObjective) -> bool:
 def _most_size(problem: Problem, objective: LinearObjective) -> int:
     """Products with a sparse X are so cheap that a Hessian soon stops paying, unless it is needed
     to find dependent columns."""
-    matrix = objective.matrix
-    if matrix.entries == matrix.rows * matrix.columns:
+    if objective.matrix.is_dense:
         return MAX_HESSIAN_SIZE
     return DENSE_SIZE if problem.l2 > 0 else 4 * DENSE_SIZE
 
@@ -80,7 +78,7 @@ class LinearSolver:
         self._steering = Steering()
         self._sample: dict[str, Any] | None = None
         self._solved: Moments | None = None
-        self._coarse = False
+        self._coarse = self._needs_digits = False
 
     def solve(self, task: Task, journal: Journal, with_rank: bool = False) -> Result:
         """`task` is centred."""
@@ -88,12 +86,14 @@ class LinearSolver:
         assert isinstance(task.smooth, LinearObjective)
         self._task, self._problem, self._journal = task, task.problem, journal
         self._smooth: LinearObjective = self._pinned(task.smooth)
+        if self._needs_digits:
+            self._smooth = self._precisely(self._smooth)
         with threads_for(len(task.start), task.smooth.matrix.rows):
             if suits_hessian(task.problem, task.smooth):
                 last, steering = self._quickly(with_rank), self._steering
                 is_known = last.status == Status.CONVERGED and not steering.is_sampled
                 self.hessian = steering.hessian if is_known else None
-                if last.status not in _FINAL and not (journal.is_spent and journal.steps):
+                if last.status not in FINAL and not (journal.is_spent and journal.steps):
                     last = self._carefully(last)
             else:
                 last = self._by_products()
@@ -101,12 +101,13 @@ class LinearSolver:
 
     def _quickly(self, with_rank: bool) -> Stride:
         task, steering = self._task, self._steering
-        if self._solved is not None:
+        lacks_design = self._is_free and self.design is None  # as after a penalised solve
+        if self._solved is not None and not lacks_design:
             last = self._follow(self._solved.replace(smooth=self._smooth), None, task.start, most=2)
             if last.status == Status.CONVERGED:
                 return last
         start = self._start(self._drawn())
-        if steering.gram is None:
+        if steering.gram is None or lacks_design:
             self._look_at_columns(start, with_rank)
         sample, smooth = self._drawn(), self._smooth
         if self._is_free and self.design and self.design.ill_conditioned:
@@ -126,6 +127,8 @@ class LinearSolver:
         sample = self._drawn()
         steering.set_out(smooth, sample, self._task.nonsmooth)
         steering.refresh(start)
+        if not is_clearly_regular(steering.hessian, coarse=True):
+            self._smooth = smooth = self._precisely(smooth)
         coarse, wants_design = bool(sample and sample.coarse), with_rank or self._is_free
         if wants_design and smooth.loss.is_scalar and is_clearly_regular(steering.gram, coarse):
             self.design = Design()
@@ -159,7 +162,8 @@ class LinearSolver:
         return point if is_better else start
 
     def _carefully(self, last: Stride) -> Stride:
-        params, smooth, nonsmooth = last.trail.point.params, self._smooth, self._task.nonsmooth
+        self._smooth = smooth = self._precisely(self._smooth)
+        params, nonsmooth = last.trail.point.params, self._task.nonsmooth
         if nonsmooth is not None:
             last = self._run(ProximalNewton(), smooth, params)
         elif self._runs_away(last):
@@ -169,14 +173,11 @@ class LinearSolver:
         else:
             # If few rows have curvature, as for Huber's loss, an exact search finds the next.
             last = self._run(Newton(Exact()), smooth, params)
-            if smooth.precise and last.status not in _FINAL and not self._is_all_but_there(last):
+            if smooth.precise and last.status not in FINAL and not self._is_all_but_there(last):
                 smooth = self._smooth  # the loss may not be convex
                 last = self._run(Newton(Exact()), smooth, last.trail.point.params)
-        if (
-            last.status not in _FINAL
-            and self._is_all_but_there(last)
-            and (exact := smooth.exactly())
-        ):
+        is_rounding = (smooth.is_quadratic and nonsmooth is None) or self._is_all_but_there(last)
+        if last.status not in FINAL and is_rounding and (exact := smooth.exactly()):
             optimizer = Newton(1.0) if nonsmooth is None else ProximalNewton()
             last = self._run(optimizer, exact, last.trail.point.params, most=_LAST_STEPS)
         return last
@@ -197,14 +198,15 @@ class LinearSolver:
         return verdict is not None and (verdict.blurred or 1 < verdict.excess < _NEARLY / tol)
 
     def _by_products(self) -> Stride:
-        smooth, start = self._smooth, self._start(None)
+        self._smooth = smooth = self._precisely(self._smooth)
+        start = self._start(None)
         if self._is_free and self.design is None and can_find_rank(self._problem, smooth):
             self.design = examine(smooth)
         if self._task.nonsmooth is not None:
             few = len(start) <= DENSE_SIZE
             return self._run(ProximalNewton() if few else FISTA(), smooth, start, dense=few)
         last = self._run(PreconditionedNewtonCG(Wolfe()), smooth, start, dense=False)
-        if last.status in _FINAL or self._journal.is_spent or self._runs_away(last):
+        if last.status in FINAL or self._journal.is_spent or self._runs_away(last):
             return last
         return self._run(LBFGS(), smooth, last.trail.point.params, dense=False)
 
@@ -216,7 +218,9 @@ class LinearSolver:
         # Each of a few last steps may be the one. A dense start has come from the quick stage.
         tested = most or int(dense or self._task.start_is_given) - 1
         stage = carefully(objective, optimizer, start, journal.limits.tol, dense, tested)
-        return journal.follow(objective, stage, most or optimizer.default_max_steps)
+        last = journal.follow(objective, stage, most or optimizer.default_max_steps)
+        gave_up = most and last.status == RUNNING and not journal.is_spent
+        return last._replace(status=Status.SEARCH_FAILED) if gave_up else last
 
     def _finished(self, last: Stride) -> Result:
         smooth, journal = self._smooth, self._journal
@@ -226,18 +230,10 @@ class LinearSolver:
         if not result.converged or self._task.nonsmooth is not None:
             return result
         assert last.verdict is not None
-        params, value, message, newton = (
-            result.params,
-            result.value,
-            result.message,
-            last.verdict.newton,
-        )
-        if (
-            smooth.is_quadratic
-            and not self._task.start_is_given
-            and suits_hessian(self._problem, smooth)
-        ):
-            point = last.trail.point
+        params, value, message = result.params, result.value, result.message
+        is_direct = smooth.is_quadratic and not self._task.start_is_given
+        if is_direct and suits_hessian(self._problem, smooth):
+            point, newton = last.trail.point, last.verdict.newton
             solve = newton.curvature.solve if newton.curvature else self._steering.solver(point)
             params, value = polished(smooth, point, newton, solve)
         if self.design and self.design.null_space is not None:
@@ -267,6 +263,11 @@ class LinearSolver:
         """A sample of the rows, if there are enough to gain by it."""
         self._sample = self._sample or self._problem.sample(self._smooth)
         return self._smooth.replace(**self._sample, coarse=self._coarse) if self._sample else None
+
+    def _precisely(self, smooth: LinearObjective) -> LinearObjective:
+        """An ill-conditioned X has no digits to spare for faster passes."""
+        self._needs_digits = True
+        return smooth.replace(matrix=smooth.matrix.precisely())
 
     def _pinned(self, smooth: LinearObjective) -> LinearObjective:
         """`smooth`, told of the directions in which the whole objective is constant."""

@@ -37,4 +37,5 @@ def _level_direction(objective: LinearObjective) -> np.ndarray:
     gram, sums = plain_gram(objective)
     scale = np.sqrt(gram.diagonal()) + (gram.diagonal() == 0)
     values, vectors = eigh(gram / scale / scale[:, None])
+    # Smaller eigenvalues are those of dependent columns.
     return vectors @ np.where(values > 1e-10, (sums / scale) @ vectors / values, 0) / scale

@@ -16,6 +16,7 @@ from jaxreg.optimizers.lbfgs import LBFGS, two_loops
 from jaxreg.runtime.linalg import Subsystems, cho_solve, cholesky
 from jaxreg.solving.progress import Trail
 
+# A whole run usually takes fewer steps than this, so no pair is lost.
 _MEMORY = LBFGS(memory=12)
 # A fresh Hessian about halves the steps, so at up to this many passes it pays at every one.
 _CHEAP_HESSIAN = 1.5
@@ -121,7 +122,7 @@ class Steering:
         if not (is_slow and self._age > min(cost / 2, 5)):
             return False
         self._slow_spells += 1
-        if self._slow_spells > 3:  # the sample is unlike the whole
+        if self._slow_spells > 3:  # three fresh Hessians did not help: the sample is unlike X
             self.drop_sample()
         return True
 
@@ -176,11 +177,9 @@ def _pass_cost(objective: LinearObjective) -> float:
 
 def _hessian_cost(objective: LinearObjective) -> float:
     matrix, arrangement = objective.matrix, objective.arrangement
-    pairs, filled = (
-        arrangement.outputs * (arrangement.outputs + 1) / 2,
-        matrix.entries / matrix.rows,
-    )
-    products = 0.5 + 0.015 * filled if filled == matrix.columns else 5 * filled
+    pairs = arrangement.outputs * (arrangement.outputs + 1) / 2
+    filled = matrix.entries / matrix.rows
+    products = 0.5 + 0.015 * filled if matrix.is_dense else 5 * filled
     return (
         3e4 + pairs * matrix.entries * products + arrangement.size**2 * (3 + arrangement.size / 150)
     )

@@ -12,7 +12,9 @@ import scipy.linalg
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.threads import threads_for
 
+# With fewer, the whole Hessian is as cheap as the change of basis.
 _LEAST_COLUMNS = 256
+# Below this, forming XXᵀ has lost too many digits for its factor to serve as the basis.
 _LEAST_RCOND = 1e-6
 
 #: The rows in an orthonormal basis, and the map from coefficients in it to those of the columns.

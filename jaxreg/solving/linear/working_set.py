@@ -17,8 +17,8 @@ from jaxreg.solving.request import Request
 from jaxreg.solving.result import Result
 from jaxreg.solving.task import Task
 
-_FIRST_COLUMNS = 64
-_LEAST_SIZE = 256
+# A Hessian of the first size costs about one pass. Up to the second, the whole one is cheap too.
+_FIRST_COLUMNS, _LEAST_SIZE = 64, 256
 # Room to spare lets one set serve several rounds, and several penalties of a path.
 _ROOM = 1.5
 # Swapping columns among equally many could go on for long, so then the set grows.
@@ -91,5 +91,7 @@ class WorkingSet:
 def _pulls(task: Task, params: Any) -> np.ndarray:
     """For each column at zero, the `l1` that it would take to keep it there."""
     assert task.problem is not None
-    arrangement, grad = task.problem.arrangement, task.smooth.at(params).grad
+    # Uncentred, the intercept's leftover slope, times a column's offset, would drown the pull.
+    centred = task._replace(start=params).centred()
+    arrangement, grad = task.problem.arrangement, centred.smooth.at(centred.start).grad
     return abs(grad[: arrangement.coefficients]).reshape(arrangement.outputs, -1).max(axis=0)
