@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 from collections.abc import Iterator
+from typing import SupportsIndex
 
 
 class Wording:
@@ -32,7 +33,7 @@ class Wording:
         """How to hand a function to a saved model."""
         return f"load(path, {argument}={name})"
 
-    def row(self, number: int, column: str = "", explained: bool = False) -> str:
+    def row(self, number: SupportsIndex, column: str = "", explained: bool = False) -> str:
         """A row of the data, counted from 0, and any text about its `column`."""
         return f"row {number}{column}" + " (counting from 0)" * explained
 

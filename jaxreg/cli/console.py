@@ -4,6 +4,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import SupportsIndex
 
 import typer
 
@@ -37,7 +38,7 @@ class CommandWording(Wording):
     def own_function(self, argument: str, name: str) -> str:
         return self.option(argument, f"file.py:{name}")
 
-    def row(self, number: int, column: str = "", explained: bool = False) -> str:
+    def row(self, number: SupportsIndex, column: str = "", explained: bool = False) -> str:
         return self._place(int(number)) + column
 
 
