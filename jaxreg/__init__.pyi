@@ -9,6 +9,7 @@ from .comparison.compare import sweep as sweep
 from .comparison.profiles import compare_suite as compare_suite
 from .comparison.results import Comparison as Comparison
 from .comparison.scipy_entrant import SciPy as SciPy
+from .inference.summary import Summary as Summary
 from .losses.facts import loss as loss
 from .matrices.sharded import shard as shard
 from .matrices.streamed import stream as stream
@@ -42,7 +43,6 @@ from .regression.fit import fit as fit
 from .regression.fit import load as load
 from .regression.paths import Path as Path
 from .regression.paths import path as path
-from .regression.summary import Summary as Summary
 from .regression.validation import Validation as Validation
 from .regression.validation import cross_validate as cross_validate
 from .solving.minimize import minimize as minimize

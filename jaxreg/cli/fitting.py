@@ -13,10 +13,10 @@ from jaxreg.cli.datasets import Dataset
 from jaxreg.cli.model_commands import ModelOptions
 from jaxreg.cli.outputs import PLOT_FILES
 from jaxreg.cli.targets import Target
+from jaxreg.inference.summary import Summary
+from jaxreg.models.inputs import Inputs
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.regression.fit import Fit, fitted
-from jaxreg.regression.inputs import Inputs
-from jaxreg.regression.summary import Summary
 from jaxreg.regression.validation import Validation, validated
 from jaxreg.runtime.devices import describe_device
 from jaxreg.runtime.files import replacing

@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxreg.cli.console import counted
 from jaxreg.cli.datasets import Dataset
+from jaxreg.inference.summary import Summary
 from jaxreg.regression.fit import Fit
-from jaxreg.regression.summary import Summary
 from jaxreg.regression.validation import Validation
 from jaxreg.runtime.devices import describe_device
 

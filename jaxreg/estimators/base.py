@@ -9,11 +9,11 @@ import sklearn.exceptions
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jaxreg.models.inputs import Inputs
+from jaxreg.models.predictor import linear_predictor
 from jaxreg.objectives.data import checked_weights
 from jaxreg.objectives.problem import Problem
 from jaxreg.regression.fit import Fit, fitted
-from jaxreg.regression.inputs import Inputs
-from jaxreg.regression.predictor import linear_predictor
 from jaxreg.runtime.checks import require_count, require_finite, require_number
 from jaxreg.solving import result
 from jaxreg.solving.request import Request

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxreg.inference.inference import Inference
+from jaxreg.inference.summary import Summary, summarise
 from jaxreg.losses.facts import RowLoss
 from jaxreg.matrices.features import holds_for_all
+from jaxreg.models.inputs import Inputs
+from jaxreg.models.predictor import Predictor
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.regression import saving
-from jaxreg.regression.inference import Inference
-from jaxreg.regression.inputs import Inputs
-from jaxreg.regression.predictor import Predictor
-from jaxreg.regression.summary import Summary, summarise
 from jaxreg.runtime.precision import full_precision, to_host
 from jaxreg.solving.methods import solve_problem
 from jaxreg.solving.progress import Stop

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jaxreg.losses.facts import RowLoss
+from jaxreg.models.inputs import Inputs
 from jaxreg.objectives.problem import Problem
-from jaxreg.regression.inputs import Inputs
 from jaxreg.runtime.checks import real_array, require_number
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.batch import solve_each, suits_batches

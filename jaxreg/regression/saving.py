@@ -13,10 +13,10 @@ import numpy as np
 
 from jaxreg import losses
 from jaxreg.frames.encoding import Encoding
+from jaxreg.inference.evidence import Statistics
+from jaxreg.inference.inference import KINDS, Inference
 from jaxreg.losses.facts import Loss, as_loss
 from jaxreg.objectives.model import RowModel
-from jaxreg.regression.evidence import Statistics
-from jaxreg.regression.inference import KINDS, Inference
 from jaxreg.regression.trees import tree_from_json, tree_to_json
 from jaxreg.runtime.files import DAMAGE, replacing
 from jaxreg.runtime.flat import flatten

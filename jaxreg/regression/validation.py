@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxreg.losses.facts import RowLoss
+from jaxreg.models.clusters import numbered
+from jaxreg.models.inputs import Inputs
 from jaxreg.objectives.problem import Problem
-from jaxreg.regression.clusters import numbered
 from jaxreg.regression.fit import Fit, fitted, warned
-from jaxreg.regression.inputs import Inputs
 from jaxreg.regression.leave_one_out import left_out_losses
 from jaxreg.regression.paths import Penalties, follow_each, warn_of_failures
 from jaxreg.runtime.checks import require_count

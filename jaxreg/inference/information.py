@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.models.drift import BINDING_ADVICE
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.rowwise import RowObjective
-from jaxreg.regression.drift import BINDING_ADVICE
 from jaxreg.solving.linear.rank import Design, examine
 from jaxreg.solving.linear.shifts import summing_to_zero
 from jaxreg.solving.result import Solved

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.inference.evidence import Evidence, Statistics
+from jaxreg.inference.residuals import residuals
 from jaxreg.matrices.features import as_file
+from jaxreg.models.clusters import given_later, numbered
+from jaxreg.models.inputs import Inputs
+from jaxreg.models.weighting import UNSTATED
 from jaxreg.objectives.base import MAX_HESSIAN_SIZE
-from jaxreg.regression.clusters import given_later, numbered
-from jaxreg.regression.evidence import Evidence, Statistics
-from jaxreg.regression.inputs import Inputs
-from jaxreg.regression.residuals import residuals
-from jaxreg.regression.weighting import UNSTATED
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.result import Solved
 from jaxreg.wording import words

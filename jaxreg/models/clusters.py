@@ -7,8 +7,8 @@ import numpy as np
 from jaxreg.frames.alignment import Rows, require_same_order
 from jaxreg.frames.columns import Column
 from jaxreg.matrices.sharded import beside
-from jaxreg.regression.inputs import Inputs, require_unmasked
-from jaxreg.regression.named import column_of
+from jaxreg.models.inputs import Inputs, require_unmasked
+from jaxreg.models.named import column_of
 from jaxreg.wording import words
 
 

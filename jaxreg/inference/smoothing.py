@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.inference.information import Information
+from jaxreg.inference.residuals import Batches, Terms, straight_shares
+from jaxreg.models.weighting import Weighting
 from jaxreg.objectives.rowwise import RowObjective
-from jaxreg.regression.information import Information
-from jaxreg.regression.residuals import Batches, Terms, straight_shares
-from jaxreg.regression.weighting import Weighting
 
 # A row is straight below this share of the typical curvature. Such rows matter once they hold
 # this share of the squared slopes. Under a likelihood with a mean, they hold about 1%.

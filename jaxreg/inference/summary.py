@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.regression.inference import Inference
-from jaxreg.regression.weighting import UNSTATED
+from jaxreg.inference.inference import Inference
+from jaxreg.models.weighting import UNSTATED
 from jaxreg.runtime.checks import require_number
 from jaxreg.runtime.flat import flatten
 from jaxreg.wording import words

@@ -13,10 +13,10 @@ from jaxreg.frames.encoding import Encoding, is_frame
 from jaxreg.losses import Loss
 from jaxreg.matrices.features import as_file, feature_array, require_finite_rows
 from jaxreg.matrices.placing import located, over_rows
+from jaxreg.models.drift import Fingerprints, Use
+from jaxreg.models.named import column_of, labels_of
 from jaxreg.objectives.data import checked_offset
 from jaxreg.objectives.model import RowModel
-from jaxreg.regression.drift import Fingerprints, Use
-from jaxreg.regression.named import column_of, labels_of
 from jaxreg.runtime.kernels import each_value, in_blocks
 from jaxreg.runtime.precision import full_precision
 from jaxreg.runtime.tracing import shaped, trace, unjitted

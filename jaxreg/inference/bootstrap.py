@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.regression.inputs import Inputs
+from jaxreg.models.inputs import Inputs
 from jaxreg.runtime.checks import require_count
 from jaxreg.solving.batch import solve_each
 from jaxreg.solving.request import Request

@@ -18,9 +18,9 @@ from jaxreg.matrices.placing import located
 from jaxreg.matrices.remote import Remote
 from jaxreg.matrices.sharded import beside
 from jaxreg.matrices.streamed import Streamed
+from jaxreg.models.named import named_columns
+from jaxreg.models.weighting import require_weight_kind
 from jaxreg.objectives.problem import Problem
-from jaxreg.regression.named import named_columns
-from jaxreg.regression.weighting import require_weight_kind
 from jaxreg.runtime.checks import require_finite
 from jaxreg.runtime.precision import under_transformation
 from jaxreg.wording import words

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.regression.freedom import FEW_ROWS
-from jaxreg.regression.residuals import Batches, leveraged_products
-from jaxreg.regression.weighting import Weighting
+from jaxreg.inference.freedom import FEW_ROWS
+from jaxreg.inference.residuals import Batches, leveraged_products
+from jaxreg.models.weighting import Weighting
 from jaxreg.runtime.precision import epsilon
 
 

@@ -6,8 +6,8 @@ Satterthwaite's count of them is (Σu)²/Σu², where u is a row's share of the 
 
 import numpy as np
 
-from jaxreg.regression.residuals import Batches
-from jaxreg.regression.weighting import Weighting
+from jaxreg.inference.residuals import Batches
+from jaxreg.models.weighting import Weighting
 
 #: No share exceeds the row's leverage, so fewer rows than this need a leverage above its inverse.
 FEW_ROWS = 10

@@ -11,11 +11,11 @@ from jaxreg.losses import Loss
 from jaxreg.matrices.base import Block
 from jaxreg.matrices.partition import gathered
 from jaxreg.matrices.passes import a_pass
+from jaxreg.models.weighting import Weighting
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.rows import Rows, TracedLoss
 from jaxreg.objectives.rowwise import RowObjective
-from jaxreg.regression.weighting import Weighting
 from jaxreg.runtime.arrays import library
 from jaxreg.runtime.kernels import each_value
 from jaxreg.runtime.precision import epsilon, to_host

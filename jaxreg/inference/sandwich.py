@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from jaxreg.regression import residuals
-from jaxreg.regression.jackknife import Jackknife
-from jaxreg.regression.residuals import Batches
+from jaxreg.inference import residuals
+from jaxreg.inference.jackknife import Jackknife
+from jaxreg.inference.residuals import Batches
 from jaxreg.runtime.precision import epsilon
 
 

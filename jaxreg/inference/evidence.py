@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.inference import residuals
+from jaxreg.inference.bootstrap import bootstrap_params
+from jaxreg.inference.freedom import dominated
+from jaxreg.inference.information import Information
+from jaxreg.inference.residuals import Batches
+from jaxreg.inference.sandwich import Sandwich
+from jaxreg.inference.smoothing import Smoothed, few_rows_have_curvature
+from jaxreg.models.clusters import numbered
+from jaxreg.models.inputs import Inputs
 from jaxreg.objectives.linear import LinearObjective
-from jaxreg.regression import residuals
-from jaxreg.regression.bootstrap import bootstrap_params
-from jaxreg.regression.clusters import numbered
-from jaxreg.regression.freedom import dominated
-from jaxreg.regression.information import Information
-from jaxreg.regression.inputs import Inputs
-from jaxreg.regression.residuals import Batches
-from jaxreg.regression.sandwich import Sandwich
-from jaxreg.regression.smoothing import Smoothed, few_rows_have_curvature
 from jaxreg.solving.result import Solved
 from jaxreg.wording import words
 
