@@ -1,1 +1,1 @@
-"""Fitted models."""
+"""Fits, paths of penalties, cross-validation and model files."""

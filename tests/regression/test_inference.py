@@ -10,7 +10,7 @@ from scipy.special import expit
 
 import jaxreg
 from jaxreg import losses
-from jaxreg.regression import residuals
+from jaxreg.inference import residuals
 from tests.references import K, L, Y, users_logistic, with_ones
 
 TWO = np.column_stack([K, K**2 % 5])

@@ -15,7 +15,7 @@ from sklearn.model_selection import GroupKFold
 import jaxreg
 from experiments import coverage
 from jaxreg import losses
-from jaxreg.regression import residuals
+from jaxreg.inference import residuals
 from tests.references import K, L, with_ones
 
 RANDOM = np.random.default_rng(0)
