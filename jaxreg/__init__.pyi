@@ -9,11 +9,13 @@ from .comparison.compare import sweep as sweep
 from .comparison.profiles import compare_suite as compare_suite
 from .comparison.results import Comparison as Comparison
 from .comparison.scipy_entrant import SciPy as SciPy
+from .comparison.tuning import Tuned as Tuned
 from .inference.summary import Summary as Summary
 from .losses.facts import loss as loss
 from .matrices.sharded import shard as shard
 from .matrices.streamed import stream as stream
 from .objectives.problem import Problem as Problem
+from .objectives.proximal import Penalty as Penalty
 from .optimizers.base import Optimizer as Optimizer
 from .optimizers.bracketing import Exact as Exact
 from .optimizers.bracketing import Wolfe as Wolfe
@@ -45,6 +47,7 @@ from .regression.paths import Path as Path
 from .regression.paths import path as path
 from .regression.validation import Validation as Validation
 from .regression.validation import cross_validate as cross_validate
+from .solving.minimize import least_squares as least_squares
 from .solving.minimize import minimize as minimize
 from .solving.progress import Stop as Stop
 from .solving.result import ConvergenceWarning as ConvergenceWarning

@@ -10,7 +10,7 @@ from jaxreg.cli import choices, holdout, reports
 from jaxreg.cli.arguments import split_numbers
 from jaxreg.cli.console import in_command_terms, say
 from jaxreg.cli.datasets import Dataset
-from jaxreg.cli.model_commands import ModelOptions
+from jaxreg.cli.model_options import ModelOptions
 from jaxreg.cli.outputs import PLOT_FILES
 from jaxreg.cli.targets import Target
 from jaxreg.inference.summary import Summary

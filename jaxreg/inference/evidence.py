@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.inference import residuals
+from jaxreg.inference.batches import Batches
 from jaxreg.inference.bootstrap import bootstrap_params
+from jaxreg.inference.constants import summed_constants
 from jaxreg.inference.freedom import dominated
 from jaxreg.inference.information import Information
-from jaxreg.inference.residuals import Batches
 from jaxreg.inference.sandwich import Sandwich
 from jaxreg.inference.smoothing import Smoothed, few_rows_have_curvature
 from jaxreg.models.clusters import numbered
@@ -184,6 +185,4 @@ class Evidence:
             return None
         scale = dispersion or 1.0
         repeats = self._are_counts or self.inputs.problem.data.weights is None
-        return -self._sums.loss / scale - residuals.summed_constants(
-            loss, objective, scale, repeats
-        )
+        return -self._sums.loss / scale - summed_constants(loss, objective, scale, repeats)

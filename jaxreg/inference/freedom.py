@@ -6,7 +6,7 @@ Satterthwaite's count of them is (Σu)²/Σu², where u is a row's share of the 
 
 import numpy as np
 
-from jaxreg.inference.residuals import Batches
+from jaxreg.inference.batches import Batches
 from jaxreg.models.weighting import Weighting
 
 #: No share exceeds the row's leverage, so fewer rows than this need a leverage above its inverse.

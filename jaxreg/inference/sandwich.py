@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from jaxreg.inference import residuals
+from jaxreg.inference import scores
+from jaxreg.inference.batches import Batches
 from jaxreg.inference.jackknife import Jackknife
-from jaxreg.inference.residuals import Batches
 from jaxreg.runtime.precision import epsilon
 
 
@@ -47,6 +47,6 @@ class Sandwich:
     def _middle(self) -> np.ndarray:
         batches = self._batches
         if self._clusters is not None:
-            return residuals.cluster_products(batches, self._clusters)
+            return scores.cluster_products(batches, self._clusters)
         here = batches.objective, batches.params, batches.basis
-        return residuals.score_products(*here, self._are_counts)
+        return scores.score_products(*here, self._are_counts)
