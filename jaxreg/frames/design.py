@@ -72,6 +72,12 @@ class Design(NamedTuple):
 
     def build(self, sample: Sample) -> tuple[Any, tuple[Hashable, ...]]:
         """The matrix, and the names of its columns."""
+        blocks = self.blocks(sample)
+        names = tuple(name for block in blocks for name in block.names)
+        return side_by_side(blocks, len(sample.rows)), names
+
+    def blocks(self, sample: Sample) -> list[Block]:
+        """The columns of each term."""
         self._require_same_kinds(sample)
 
         @functools.cache
@@ -79,19 +85,19 @@ class Design(NamedTuple):
             return self.factors[part.factor].block(sample, part.all_levels)
 
         blocks: list[Block] = []
-        names: list[Hashable] = []
+        width = 0
         for term in self.terms:
             product = functools.reduce(Block.times, map(block, term))
             if len(term) > 1:  # A product of finite factors can overflow.
                 name = ":".join(str(self.factors[part.factor].source.name) for part in term)
                 require_finite(f"The term {name}", product.values, sample.rows)
             blocks.append(product)
-            names += product.names
-            if len(names) > MAX_COLUMNS:
+            width += len(product.names)
+            if width > MAX_COLUMNS:
                 raise ValueError(
                     f"{words().matrix} would have more than the limit of {MAX_COLUMNS:,} columns."
                 )
-        return side_by_side(blocks, len(sample.rows)), tuple(names)
+        return blocks
 
     def _require_same_kinds(self, sample: Sample) -> None:
         for label in self.columns_of(self.factors):

@@ -1,6 +1,8 @@
 """`encode`: from a frame to arrays, and an `Encoding` that does the same to new rows."""
 
 import dataclasses
+import functools
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -14,7 +16,14 @@ from jaxreg.frames.formulas import Formula, columns_in
 from jaxreg.frames.rows import Sample, complete_rows, keep
 from jaxreg.frames.syntax import Expression, Variable
 from jaxreg.frames.tables import Table, is_frame
-from jaxreg.frames.targets import computed_target, given_column, is_label, target_name
+from jaxreg.frames.targets import (
+    computed_target,
+    given_column,
+    is_label,
+    joined_target,
+    target_name,
+    target_parts,
+)
 
 __all__ = ["Encoded", "Encoding", "encode", "is_frame"]
 
@@ -50,6 +59,22 @@ class Encoding:
     def levels(self) -> dict[Hashable, tuple[Any, ...]]:
         """Each category's levels, the reference first. Those of C(x) are under x."""
         return {self._column(f.source): f.levels for f in self.design.factors if f.levels}
+
+    def places_of(self, name: Hashable) -> list[int]:
+        """The matrix's columns that a column's, a category's or a term's name stands for."""
+        return self._places.get(name, [])
+
+    @functools.cached_property
+    def _places(self) -> dict[Hashable, list[int]]:
+        places, design, start = defaultdict[Hashable, list[int]](list), self.design, 0
+        for term, block in zip(design.terms, design.blocks(_no_rows(design)), strict=True):
+            sources = [design.factors[part.factor].source for part in term]
+            # C(x) goes by x too.
+            spellings = [s.name for s in sources], list(map(self._column, sources))
+            for name in {":".join(map(str, s)) if len(s) > 1 else s[0] for s in spellings}:
+                places[name] += range(start, start + len(block.names))
+            start += len(block.names)
+        return places | {name: [place] for place, name in enumerate(self.names)}
 
     def apply(self, frame: Any) -> Any:
         """The matrix for new rows. Columns go by name, and others are ignored."""
@@ -96,7 +121,8 @@ class Encoding:
 class Encoded(NamedTuple):
     #: With no intercept column. CSR if categories would make it mostly zeros.
     X: Any
-    y: np.ndarray
+    #: An array, or a dict of them.
+    y: Any
     per_row: dict[str, Any]
     intercept: bool
     encoding: Encoding | None
@@ -119,13 +145,14 @@ def encode(
     """Turn a frame into arrays.
 
     `y` and each value of `per_row` hold one value for each row, or name a column, which then is not
-    a feature. `y` is None if the formula has a left side. A None in `per_row` stays None.
+    a feature. `y` may be a dict of such, and is None if the formula has a left side. A None in
+    `per_row` stays None.
     Its "offset", if named there or in the formula, becomes part of the encoding.
     """
     if missing not in _ADVICE:
         raise ValueError(f'missing must be "error" or "drop", not {missing!r}.')
     table, per_row = Table(frame), per_row or {}
-    given = {name: value for name, value in {"y": y, **per_row}.items() if value is not None}
+    given = target_parts(y) | {name: value for name, value in per_row.items() if value is not None}
     others = {name: given_column(name, value, table) for name, value in given.items()}
     taken = {name: value for name, value in given.items() if is_label(value, table)}
     features = [label for label in table.labels if label not in taken.values()]
@@ -163,6 +190,9 @@ def encode(
         design = design.with_offset_column(taken["offset"])
     if model.targets:
         target = computed_target(model.targets, sample)
+    elif isinstance(y, Mapping):
+        parts = {name: others[name].typed(name, sample.rows).values for name in target_parts(y)}
+        target = Column(joined_target(y, parts))
     else:
         target = others["y"].typed("y", sample.rows)
     return Encoded(

@@ -1,6 +1,6 @@
 """What goes with each row besides its features: the target, weights and the like."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,18 @@ def given_column(name: str, value: Any, table: Table) -> Column:
     return column._replace(values=column.values[:, 0]) if shape[1:] == (1,) else column
 
 
+def target_parts(y: Any) -> dict[str, Any]:
+    """y, or each value of a dict, under the name that errors give it."""
+    if isinstance(y, Mapping):
+        return {f"y[{key!r}]": value for key, value in y.items()}
+    return {} if y is None else {"y": y}
+
+
+def joined_target(y: Mapping[Any, Any], parts: Mapping[str, Any]) -> Any:
+    """The dict `y`, with the values that `parts` has under the names of `target_parts`."""
+    return {key: parts[name] for key, name in zip(y, target_parts(y), strict=True)}
+
+
 def computed_target(sources: Sequence[Source], sample: Sample) -> Column:
     parts = [source.read(sample)[0] for source in sources]
     if len(parts) == 1:
@@ -56,6 +68,8 @@ def target_name(sources: Sequence[Source], y: Any, table: Table) -> str | None:
         return " + ".join(str(source.name) for source in sources)
     if is_label(y, table):
         return str(y)
+    if isinstance(y, Mapping):
+        return ", ".join(map(str, y))
     name = getattr(y, "name", None)
     return name if isinstance(name, str) and name else None
 

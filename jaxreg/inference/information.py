@@ -40,7 +40,11 @@ class Information:
         if task.nonsmooth is not None:
             self.held = (params <= task.nonsmooth.lower) | (params >= task.nonsmooth.upper)
 
-        curvature, pinned = self._nonlinear_curvature() if problem.model else self._curvature()
+        curvature, pinned = (
+            self._nonlinear_curvature()
+            if problem.model
+            else self._curvature(problem.free_columns())
+        )
         self._require_same_data(params, value, curvature.scale)
         self._redundant = self.unidentified
         self.root, flat = self._root_of(curvature, 8)
@@ -48,7 +52,7 @@ class Information:
         self.is_flat = bool(flat.size)
         self.unidentified = self._redundant | _takes_part(flat)
 
-        shrunk = problem.l2 * np.sum(self.root[:, self.objective.penalised()] ** 2)
+        shrunk = np.sum(self.root**2 @ self.objective.penalty())
         #: How many parameters the data determine, less what the penalty takes away.
         self.degrees_of_freedom = float(len(self.root) - pinned - self.held.sum() - shrunk)
 
@@ -108,11 +112,10 @@ class Information:
         root = directions[curved] / np.sqrt(values[curved, None]) / curvature.scale
         return root, directions[~curved]
 
-    def _curvature(self) -> tuple[Curvature, int]:
+    def _curvature(self, free: np.ndarray) -> tuple[Curvature, int]:
         objective = self.objective
         assert isinstance(objective, LinearObjective)
-        penalised, hessian = bool(objective.l2 > 0), self._found.hessian
-        objective = Design().pinning(objective, penalised)
+        objective, hessian = Design().pinning(objective, free), self._found.hessian
         curvature = (
             objective.curvature(self.centred) if hessian is None else Curvature.of_matrix(hessian)
         )
@@ -120,7 +123,7 @@ class Information:
         design = Design() if known_rank else examine(objective)
         if design.null_space is not None:
             self.unidentified = _involved(objective, design.null_space)
-            objective = design.pinning(objective, penalised)
+            objective = design.pinning(objective, free)
             curvature = objective.curvature(self.centred)
         if not curvature.values.min() > _NEEDS_QR:
             precise = objective.replace(precise=True).curvature(self.centred)

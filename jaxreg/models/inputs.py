@@ -12,6 +12,7 @@ from jaxreg.frames.design import Design
 from jaxreg.frames.encoding import Encoded, Encoding, encode, is_frame
 from jaxreg.frames.rows import complete_rows
 from jaxreg.frames.tables import Table
+from jaxreg.frames.targets import joined_target, target_parts
 from jaxreg.losses.facts import Loss, RowLoss, as_loss
 from jaxreg.matrices.features import as_file, is_on_devices, placed_beside
 from jaxreg.matrices.placing import located
@@ -20,6 +21,7 @@ from jaxreg.matrices.sharded import beside
 from jaxreg.matrices.streamed import Streamed
 from jaxreg.models.named import named_columns
 from jaxreg.models.weighting import require_weight_kind
+from jaxreg.objectives.penalties import is_by_name, weights_by_name
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.checks import require_finite
 from jaxreg.runtime.precision import under_transformation
@@ -89,18 +91,25 @@ class Inputs(NamedTuple):
             )
         elif missing == "drop":
             raise TypeError("missing='drop' needs X to be a data frame.")
-        elif formula is not None or isinstance(y, str):
+        elif formula is not None or any(isinstance(a, str) for a in target_parts(y).values()):
             raise TypeError("A formula or a column's name needs X to be a data frame.")
         else:
             y, *levels = _with_levels(y)
             encoded = Encoded(X, y, per_row, intercept, None, None, *levels)
         X, y, per_row, options["intercept"], encoding, kept, order, is_ordered = encoded
-        y, per_row = beside(X, "y", y), {name: beside(X, name, a) for name, a in per_row.items()}
+        y = y if isinstance(y, Mapping) else beside(X, "y", y)
+        per_row = {name: beside(X, name, a) for name, a in per_row.items()}
         groups, clusters = per_row.pop("groups", None), per_row.pop("clusters", None)
         order = order if is_ordered or declared.classes != "ordered" else None
         y, classes = _numbered(declared, y, order, per_row.get("weights"), options.get("outputs"))
         if classes is not None:
             y = placed_beside(X, y)
+        if (
+            encoding
+            and is_by_name(named := options.get("penalty_weights"))
+            and not options.get("model")
+        ):
+            options["penalty_weights"] = weights_by_name(named, X.shape[1], encoding.places_of)
         problem = Problem(declared, X, y, **(options | per_row))
         if encoding is not None:
             problem.data = problem.data._replace(columns=encoding.names)
@@ -119,12 +128,13 @@ def require_unmasked(name: str, values: Any) -> None:
 
 def _encoded(X: Streamed, y: Any, per_row: dict[str, Any], intercept: bool) -> Encoded:
     """Read the columns that are given by name or number; the others are the features."""
-    given = {"y": y, **per_row}
+    given = target_parts(y) | per_row
     places = {name: X.place_of(a) for name, a in given.items() if isinstance(a, str | int)}
     read = {name: Column.of(X.source.column(place)) for name, place in places.items()}
     complete_rows(len(X), {}, read, "fill it, or leave the row out of the file")
     given |= {name: column.narrowed() for name, column in read.items()}
-    targets, *levels = _levels(read["y"]) if "y" in read else _with_levels(y)
+    y_read = joined_target(y, given) if isinstance(y, Mapping) else y
+    targets, *levels = _levels(read["y"]) if "y" in read else _with_levels(y_read)
     if places:
         X = X[:, ~np.isin(X.places, list(places.values()))]
     names, target, encoding = X.column_names, y if isinstance(y, str) else None, None
@@ -133,8 +143,9 @@ def _encoded(X: Streamed, y: Any, per_row: dict[str, Any], intercept: bool) -> E
         if "offset" in places:
             design = design.with_offset_column(per_row["offset"])
         encoding = Encoding(names, None, target, design)
-    del given["y"]
-    return Encoded(X, targets, given, intercept, encoding, None, *levels)
+    return Encoded(
+        X, targets, {name: given[name] for name in per_row}, intercept, encoding, None, *levels
+    )
 
 
 def _with_levels(y: Any) -> tuple[Any, Any, Any]:
@@ -159,7 +170,7 @@ def _numbered(
     loss: Loss, y: Any, order: tuple[Any, ...] | None, weights: Any, outputs: int | None
 ) -> tuple[Any, np.ndarray | None]:
     """The targets with labels as numbers, if the loss is for classes; and those labels."""
-    if loss.classes is None and loss.classify is None:
+    if isinstance(y, Mapping) or (loss.classes is None and loss.classify is None):
         return y, None
     if is_on_devices(y) and not (loss.classes and outputs is None):
         return y, None

@@ -51,6 +51,11 @@ class Arrangement(Struct):
         intercepts = table[..., self.features :].reshape(*leading, self.outputs * self.intercept)
         return library_of(table, extra).concatenate([coef, intercepts, extra], -1)
 
+    def places(self, features: np.ndarray) -> np.ndarray:
+        """Where the parameters of a model with only these `features` lie among ours."""
+        firsts = self.features * np.arange(self.outputs)[:, None]
+        return np.append(firsts + features, np.arange(self.coefficients, self.size))
+
     @functools.cached_property
     def is_coefficient(self) -> np.ndarray:
         return np.arange(self.size) < self.coefficients

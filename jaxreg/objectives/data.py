@@ -1,7 +1,9 @@
 """A user's rows, checked."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxreg.losses import Loss
@@ -14,6 +16,7 @@ from jaxreg.matrices.features import (
     row_values,
 )
 from jaxreg.matrices.sharded import beside
+from jaxreg.objectives.fields import Fields, stacked
 from jaxreg.runtime.checks import require_count
 from jaxreg.runtime.precision import is_traced
 from jaxreg.wording import words
@@ -33,6 +36,8 @@ class Data(NamedTuple):
     offset: Any
     columns: tuple[Any, ...] | None
     outputs: int | None
+    #: If y was given as a dict, what its columns are.
+    fields: Fields | None = None
 
     @classmethod
     def checked(
@@ -50,15 +55,17 @@ class Data(NamedTuple):
         rows = features.shape[0]
         if not rows:
             raise ValueError("X is empty: it has no rows.")
+        y, fields = stacked("y", y) if isinstance(y, Mapping) else (y, None)
         given = {"y": y, "weights": weights, "offset": offset}
         y, weights, offset = (beside(features, *item) for item in given.items())
         targets = per_row("y", y, rows, several=True)
-        require_in_domain(loss, targets)
-        outputs = _checked_outputs(loss, targets, outputs)
+        targets = targets if fields is None else y  # a lone value stays a column
+        require_in_domain(loss, targets, fields)
+        outputs = _checked_outputs(loss, targets, fields, outputs)
         weights = None if weights is None else checked_weights(weights, rows)
         offset = None if offset is None else checked_offset(offset, rows, outputs)
         columns = column_names(X) or column_names(features)
-        return cls(features, targets, weights, offset, columns, outputs)
+        return cls(features, targets, weights, offset, columns, outputs, fields)
 
     @property
     def rows(self) -> int:
@@ -127,10 +134,12 @@ def checked_weights(weights: Any, rows: int, name: str = "weights") -> Any:
     return weights
 
 
-def _checked_outputs(loss: Loss, targets: Any, outputs: Any) -> int | None:
+def _checked_outputs(loss: Loss, targets: Any, fields: Fields | None, outputs: Any) -> int | None:
     if outputs is None and callable(loss.outputs) and is_traced(targets):
         raise TypeError("Under jit, vmap or grad the classes cannot be counted; pass outputs=.")
-    if outputs is None:
+    if outputs is None and callable(loss.outputs) and fields is not None:
+        outputs = None if loss.classes else loss.outputs(fields.named(in_memory(targets), True))
+    elif outputs is None:
         outputs = loss.outputs(targets) if callable(loss.outputs) else loss.outputs
     if loss.classes and targets.ndim > 1:
         raise ValueError(
@@ -149,13 +158,17 @@ def _checked_outputs(loss: Loss, targets: Any, outputs: Any) -> int | None:
     return int(outputs)
 
 
-def require_in_domain(loss: Loss, targets: Any, name: str | None = None) -> None:
-    if loss.domain is None or is_traced(targets):
+def require_in_domain(
+    loss: Loss, targets: Any, fields: Fields | None = None, name: str | None = None
+) -> None:
+    if (domain := loss.domain) is None or is_traced(targets):
         return
-    if not holds_for_all(loss.domain, targets):
-        valid = np.asarray(loss.domain(np.asarray(targets).view()))
+    named: Any = (lambda y: y) if fields is None else fields.named
+    if not holds_for_all(lambda y: domain(named(y)), targets):
+        valid = np.asarray(domain(named(np.asarray(targets).view())))
         row = int(np.argmin(valid.reshape(len(targets), -1).all(axis=1)))
+        found = jax.tree.map(np.ndarray.tolist, named(targets[row])) if fields else targets[row]
         raise ValueError(
             f"For the {loss.name} loss, {name or words().target} must be {loss.targets}, "
-            f"but {words().row(row)} has {targets[row]}."
+            f"but {words().row(row)} has {found}."
         )

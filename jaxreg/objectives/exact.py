@@ -6,8 +6,6 @@ is. Plain sums fall short for nearly dependent columns, or if some rows' terms d
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from jaxreg.matrices.base import Block
 from jaxreg.objectives.rows import Rows
 from jaxreg.runtime.arrays import library
@@ -54,8 +52,7 @@ def exact_gradient(objective: "LinearObjective", params: Any) -> Any:
     matrix = objective.matrix.uncentred().in_dense_blocks()
     sums, of_extras = matrix.total(visit, objective.rows, combine)
     total = Doubled(*sums).plus(Doubled(sums[0, -1], sums[1, -1]).times(-centre[:, None]))
-    penalised = np.arange(arrangement.columns)[:, None] < arrangement.features
-    total = total.plus(Doubled(columns).times(objective.l2 * penalised))
+    total = total.plus(Doubled(columns).times(arrangement.table(objective.penalty()).T))
     return arrangement.joined(total.rounded().T, of_extras.sum(axis=0))
 
 

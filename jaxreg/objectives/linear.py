@@ -93,9 +93,6 @@ class LinearObjective(RowObjective):
         tables = slopes[:, :outputs, None] * block.dense()[:, None]
         return self.arrangement.joined(tables, slopes[:, outputs:])
 
-    def penalised(self) -> np.ndarray:
-        return self.arrangement.is_coefficient
-
     def for_each_parameter(self, norms: Any) -> Any:
         return norms[self.arrangement.owners]
 
@@ -134,7 +131,9 @@ class LinearObjective(RowObjective):
         )
         is_convex = self.loss.is_scalar & (least >= 0)
         reach = self._column_norms(diagonal, totals) / usable
-        return Units(scale, reach, xp.where(is_convex, self.l2, -1), correct)
+        lightest = self.l2_factors[: self.arrangement.coefficients].min(initial=np.inf)
+        least = self.l2 * xp.where(lightest < np.inf, lightest, 1)
+        return Units(scale, reach, xp.where(is_convex, least, -1), correct)
 
     def hessian(self, params: Any) -> Any:
         gram = self.gram(params)[0]

@@ -90,7 +90,7 @@ class OnlyCounted(DesignMatrix):
 
 
 class ModelObjective(RowObjective):
-    """The parameters are the model's, which are all penalised, and then the loss's extra ones."""
+    """The parameters are the model's, and then the loss's extra ones."""
 
     model: Traced
     #: The number of the model's own parameters.
@@ -105,9 +105,6 @@ class ModelObjective(RowObjective):
             return jnp.vdot(self._predictors(params, row[None]), slopes)
 
         return jax.vmap(jax.grad(paired), (None, 0, 0))(params, block.features, slopes)
-
-    def penalised(self) -> np.ndarray:
-        return np.arange(self.size + self.loss.extras) < self.size
 
     def for_each_parameter(self, norms: jax.Array) -> jax.Array:
         of_outputs, of_extras = jnp.split(norms, [self.loss.outputs or 1])

@@ -18,6 +18,7 @@ from jaxreg.objectives.arrangement import Arrangement
 from jaxreg.objectives.data import Data, checked_weights
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.model import ModelObjective, OnlyCounted, RowModel
+from jaxreg.objectives.penalties import PenaltyFactors, checked_penalty_weights, deviations
 from jaxreg.objectives.rows import RowFunction, Rows
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.objectives.sampling import sample_of, sample_size, unusualness
@@ -25,6 +26,7 @@ from jaxreg.runtime.arrays import library
 from jaxreg.runtime.checks import real_array, require_finite, require_number
 from jaxreg.runtime.compiling import make_room
 from jaxreg.runtime.flat import Layout, flatten
+from jaxreg.runtime.options import checking_options
 from jaxreg.runtime.precision import (
     as_floats,
     eagerly,
@@ -64,6 +66,7 @@ class Problem:
     to; leave it unchanged while in use.
     """
 
+    @checking_options
     def __init__(
         self,
         loss: RowLoss,
@@ -72,6 +75,8 @@ class Problem:
         *,
         l2: float = 0.0,
         l1: float = 0.0,
+        penalty_weights: Any = None,
+        standardize: bool = False,
         weights: Any = None,
         offset: Any = None,
         intercept: bool = True,
@@ -83,8 +88,11 @@ class Problem:
     ) -> None:
         require_number(words().option("l2"), l2)
         require_number(words().option("l1"), l1)
-        if not isinstance(intercept, bool | np.bool_):
-            raise TypeError(f"intercept must be True or False, not {intercept!r}.")
+        for name, switch in ("intercept", intercept), ("standardize", standardize):
+            if not isinstance(switch, bool | np.bool_):
+                raise TypeError(f"{name} must be True or False, not {switch!r}.")
+        if standardize and model is not None:
+            raise ValueError("standardize is for linear models; give penalty_weights instead.")
         if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
             raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
         if (model is None) != (init is None) or not (model is None or callable(model)):
@@ -101,7 +109,9 @@ class Problem:
             )
         with full_precision():
             self._extra_start, extra_layout = self._checked_extra(extra)
-            self.row_loss = RowFunction(self.loss.function, self.data.outputs, extra_layout)
+            self.row_loss = RowFunction(
+                self.loss.function, self.data.outputs, extra_layout, self.data.fields
+            )
             self.model: RowModel | None = None
             if model is not None:
                 self._init, layout = flatten("init", init, working_dtype())
@@ -111,7 +121,13 @@ class Problem:
                 raise ValueError(
                     "X has no columns and there is no intercept, so nothing can be fitted."
                 )
+            names = self.model.layout.names("params") if self.model else self.data.columns
+            count = self.model.layout.size if self.model else self.data.X.shape[1]
+            penalty_weights = checked_penalty_weights(penalty_weights, count, names)
+            self.penalty_factors = PenaltyFactors.of(penalty_weights)
             self._use(self.data)
+            if standardize:
+                self.penalty_factors = PenaltyFactors.of(penalty_weights, self._deviations())
             if self.data.y.ndim > 1:
                 self.objective()  # which finds out whether the loss suits several values a row
 
@@ -201,8 +217,12 @@ class Problem:
         """Each parameter's `l1` weight, or None if there is no such penalty."""
         if not is_traced(self.l1) and self.l1 == 0:
             return None
-        penalised = self.model.layout.size if self.model else self.arrangement.coefficients
-        return as_floats(self.l1 * (np.arange(self.size) < penalised), working_dtype(self.dtype))
+        weights = self.l1 * self._for_each_parameter(self.penalty_factors.l1)
+        return as_floats(weights, working_dtype(self.dtype))
+
+    def free_columns(self) -> np.ndarray:
+        """Which of X's columns no penalty touches."""
+        return (self.penalty_factors.l1 == 0) | (self.l2 == 0 and self.l1 == 0)
 
     def objective(
         self, *, to_compile: bool = False, pad: bool = False, centre: bool = True
@@ -221,12 +241,13 @@ class Problem:
         if not data.is_traced():
             self._rows[key] = rows
         loss, l2 = self.row_loss.traced(dtype, rows.targets), as_floats(self.l2, dtype)[()]
+        factors = as_floats(self._for_each_parameter(self.penalty_factors.l2), dtype)
         if model is None:
-            return LinearObjective(loss, matrix, rows, l2)
+            return LinearObjective(loss, matrix, rows, l2, factors)
         if data.weights is not None and not data.is_traced():
             matrix = OnlyCounted.of(matrix, rows, data.X[data.weights.argmax()])
         traced = model.traced(dtype, data.X.shape[1]).on_device()
-        return ModelObjective(loss, matrix, rows, l2, traced, model.layout.size)
+        return ModelObjective(loss, matrix, rows, l2, factors, traced, model.layout.size)
 
     def sample(self, objective: LinearObjective) -> dict[str, Any] | None:
         """The `matrix` and `rows` of a representative sample, if there are enough to gain by it."""
@@ -249,9 +270,10 @@ class Problem:
             other._rows = {}
         return other
 
-    def on(self, data: Data) -> Self:
+    def on(self, data: Data, factors: PenaltyFactors) -> Self:
         """The problem on other data that is known to be sound, with the same kind of target."""
         other = copy.copy(self)
+        other.penalty_factors = factors
         other._use(data, is_checked=True)
         return other
 
@@ -263,7 +285,8 @@ class Problem:
 
     def on_columns(self, chosen: np.ndarray) -> Self:
         names = self.data.columns and tuple(self.data.columns[j] for j in chosen)
-        return self.on(self.data._replace(X=self.data.X[:, chosen], columns=names))
+        data = self.data._replace(X=self.data.X[:, chosen], columns=names)
+        return self.on(data, self.penalty_factors.on_columns(chosen))
 
     @full_precision()
     def _use(self, data: Data, is_checked: bool = False) -> None:
@@ -283,6 +306,19 @@ class Problem:
             is_checked |= is_finite
         if not is_checked:
             require_finite_rows("X", data.X, data.columns)
+
+    def _deviations(self) -> Any:
+        """A matrix with no intercept is not centred, and its sums of squares would cancel."""
+        data, dtype = self.data, working_dtype(self.dtype)
+        storage = self._storage if self.intercept else Storage(data.X, data.weights, True, 1)
+        matrix = storage.matrix(dtype, centre=True, to_compile=under_transformation())
+        return deviations(matrix, storage.weights_beside(matrix, data.weights, dtype))
+
+    def _for_each_parameter(self, factors: Any) -> Any:
+        """Every output has the same factors, and the intercepts and `extra` have none."""
+        xp = library_of(factors)
+        factors = factors if self.model else xp.tile(factors, self.arrangement.outputs)
+        return xp.concatenate([factors, np.zeros(self.size - len(factors), factors.dtype)])
 
     def _sample_size(self) -> int | None:
         return sample_size(
@@ -305,8 +341,11 @@ class Problem:
         declared, y = self.loss.extra, self.data.y
         if callable(declared) and is_traced(y) and extra is None:
             raise TypeError("Under jit, vmap or grad, y cannot suggest a start; pass extra=.")
-        if callable(declared):
-            declared = None if is_traced(y) else declared(self.data.counted_targets())
+        if callable(declared) and is_traced(y):
+            declared = None
+        elif callable(declared):
+            y, fields = self.data.counted_targets(), self.data.fields
+            declared = declared(y if fields is None else fields.named(y, may_index=True))
         if extra is None and declared is None:
             return np.zeros(0), None
         start, layout = flatten(

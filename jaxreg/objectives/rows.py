@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxreg.matrices.partition import gathered
 from jaxreg.objectives.degree import is_quadratic
+from jaxreg.objectives.fields import Fields
 from jaxreg.runtime.arrays import library
 from jaxreg.runtime.checks import scalar_result
 from jaxreg.runtime.flat import Layout
@@ -75,6 +76,12 @@ class RowFunction(NamedTuple):
     #: The length of z; None if z is a scalar.
     outputs: int | None = None
     extra: Layout | None = None
+    #: None unless y is a dict.
+    fields: Fields | None = None
+
+    def target(self, y: Any) -> Any:
+        """The stored targets of one row or many, as the user's functions take them."""
+        return y if self.fields is None else self.fields.named(y, may_index=not self.is_scalar)
 
     @property
     def extras(self) -> int:
@@ -109,8 +116,9 @@ def _row_loss(loss: RowFunction, predictor: jax.Array, y: jax.Array) -> jax.Arra
         extra = [loss.extra.unflatten(predictor[loss.outputs or 1 :])] if loss.extra else []
 
     def summed() -> Any:
-        value = loss.function(z, y, *extra)
-        if not y.ndim or getattr(value, "shape", ()) != ((loss.outputs or len(y)),):
+        value = loss.function(z, loss.target(y), *extra)
+        is_one_target = loss.fields is not None or not y.ndim
+        if is_one_target or getattr(value, "shape", ()) != ((loss.outputs or len(y)),):
             return value
         if loss.outputs is None:
             raise ValueError(

@@ -28,6 +28,8 @@ class RowObjective(Objective):
     matrix: DesignMatrix
     rows: Rows
     l2: Any
+    #: How much of `l2` falls on each parameter.
+    l2_factors: Any
 
     @property
     def on_host(self) -> bool:
@@ -43,7 +45,7 @@ class RowObjective(Objective):
 
     def penalised(self) -> np.ndarray:
         """Which parameters the penalties apply to."""
-        raise NotImplementedError
+        return self.l2_factors > 0
 
     def for_each_parameter(self, norms: Any) -> Any:
         """From a norm for each entry of the predictor, one for each parameter."""
@@ -51,7 +53,7 @@ class RowObjective(Objective):
 
     def penalty(self) -> Any:
         """The penalty's curvature for each parameter."""
-        return self.l2 * self.penalised()
+        return self.l2 * self.l2_factors
 
     @a_pass
     def at(self, params: Any) -> Point:

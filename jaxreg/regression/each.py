@@ -1,6 +1,7 @@
 """`fit_each`: one model, fitted separately to each of many sets of targets."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from jaxreg.objectives.data import checked_weights, require_in_domain
 from jaxreg.objectives.problem import Problem
 from jaxreg.regression.paths import warn_of_failures
 from jaxreg.runtime.checks import real_array, require_finite
+from jaxreg.runtime.options import checking_options
 from jaxreg.solving.batch import solve_each
 from jaxreg.solving.request import Request
 
@@ -24,16 +26,27 @@ class Fits:
     converged: np.ndarray
 
 
+@checking_options
 def fit_each(
     loss: RowLoss,
     X: Any,
     Y: Any,
     *,
+    l2: float = 0.0,
+    l1: float = 0.0,
+    penalty_weights: Any = None,
+    standardize: bool = False,
     weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    outputs: int | None = None,
+    extra: Any = None,
+    model: Callable[[Any, Any], Any] | None = None,
+    init: Any = None,
+    dtype: Any = None,
     tol: float | None = None,
     max_steps: int | None = None,
     bounds: tuple[Any, Any] | None = None,
-    **options: Any,
 ) -> Fits:
     """Fit the same X to each row of `Y`.
 
@@ -52,8 +65,24 @@ def fit_each(
         weights = None
     # The largest class, if there are classes, sets the number of outputs for all.
     widest = changes["y"][changes["y"].max(axis=1).argmax()]
-    problem = Problem(loss, X, widest, weights=weights, **options)
-    require_in_domain(problem.loss, changes["y"], "Y")
+    problem = Problem(
+        loss,
+        X,
+        widest,
+        l2=l2,
+        l1=l1,
+        penalty_weights=penalty_weights,
+        standardize=standardize,
+        weights=weights,
+        offset=offset,
+        intercept=intercept,
+        outputs=outputs,
+        extra=extra,
+        model=model,
+        init=init,
+        dtype=dtype,
+    )
+    require_in_domain(problem.loss, changes["y"], name="Y")
     found = solve_each(problem, changes, Request(tol=tol, max_steps=max_steps), bounds=bounds)
     warn_of_failures(found)
     return Fits(problem.layout.unflatten(found.params), found.value, found.status, found.converged)

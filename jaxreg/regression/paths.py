@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from jaxreg.losses.facts import RowLoss
 from jaxreg.models.inputs import Inputs
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.checks import real_array, require_number
+from jaxreg.runtime.options import checking_options
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.batch import solve_each, suits_batches
 from jaxreg.solving.linear.wide import is_wide
@@ -70,6 +72,7 @@ class Path:
         return path_figure(*Penalties(self.l2, self.l1).varied(), self.coef, self.columns)
 
 
+@checking_options
 def path(
     loss: RowLoss,
     X: Any,
@@ -77,15 +80,46 @@ def path(
     *,
     l2: Any = 0.0,
     l1: Any = 0.0,
+    penalty_weights: Any = None,
+    standardize: bool = False,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    outputs: int | None = None,
+    extra: Any = None,
+    model: Callable[[Any, Any], Any] | None = None,
+    init: Any = None,
+    dtype: Any = None,
+    formula: str | None = None,
+    missing: str = "error",
+    weight_kind: str | None = None,
+    clusters: Any = None,
     tol: float | None = None,
     max_steps: int | None = None,
-    **options: Any,
 ) -> Path:
     """Fit at many penalties. `l2` and `l1` are numbers, sequences of equal length, or "auto".
 
     `options` describe the data and the model, as for `fit`.
     """
-    problem = Inputs.of(loss, X, y, **options).problem
+    problem = Inputs.of(
+        loss,
+        X,
+        y,
+        clusters=clusters,
+        penalty_weights=penalty_weights,
+        standardize=standardize,
+        weights=weights,
+        offset=offset,
+        intercept=intercept,
+        outputs=outputs,
+        extra=extra,
+        model=model,
+        init=init,
+        dtype=dtype,
+        formula=formula,
+        missing=missing,
+        weight_kind=weight_kind,
+    ).problem
     penalties = Penalties.of(problem, l2, l1)
     found = follow(problem, penalties, Request(tol=tol, max_steps=max_steps))
     warn_of_failures(found)
@@ -148,7 +182,7 @@ def follow_each(
 def warn_of_failures(outcomes: Outcomes) -> None:
     if len(failed := outcomes.message[~outcomes.converged]):
         message = f"{len(failed)} of {len(outcomes.value)} fits failed. The first: {failed[0]}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def _values(problem: Problem, name: str, given: Any) -> np.ndarray:
@@ -166,20 +200,24 @@ def _automatic(problem: Problem, name: str) -> np.ndarray:
     """From a penalty that leaves little of the coefficients, to one that is hardly felt."""
     if problem.model is not None:
         raise ValueError(f"{name}='auto' is for linear models; give a sequence of values.")
-    arrangement = problem.arrangement
+    arrangement, factors = problem.arrangement, getattr(problem.penalty_factors, name)
     with full_precision():
-        params, baseline = problem.default_start(), problem.on_columns(np.arange(0))
+        params, free = problem.default_start(), np.flatnonzero(factors == 0)
         params[: arrangement.coefficients] = 0
-        if baseline.size:
-            params[arrangement.coefficients :] = solve_problem(baseline, Request())[0].params
+        if (baseline := problem.on_columns(free)).size:
+            params[arrangement.places(free)] = solve_problem(baseline, Request())[0].params
+
+        def per_unit(of_parameters: np.ndarray) -> np.ndarray:
+            table = arrangement.table(of_parameters)[:, : arrangement.features]
+            return table[:, factors > 0] / factors[factors > 0]
+
         if name == "l1":
             task = Task.of(problem.varied(l2=0.0), params, (), None).centred()
-            pulls = task.smooth.at(task.start).grad[: arrangement.coefficients]
+            pulls = per_unit(task.smooth.at(task.start).grad)
             high = np.abs(pulls).max(initial=0) * (1 + 1e-10)  # so that rounding frees none
             low = high * (1e-2 if problem.data.rows < arrangement.features else 1e-4)
         else:
-            scale = problem.objective().units(params).scale
-            curvatures = scale[: arrangement.coefficients] ** 2
+            curvatures = per_unit(problem.objective().units(params).scale ** 2)
             curvatures = curvatures[curvatures > 0]
             high, low = 10 * curvatures.max(initial=0), 1e-5 * curvatures.min(initial=np.inf)
     return np.geomspace(high, low, _AUTOMATIC_VALUES) if 0 < high < np.inf else np.ones(1)

@@ -1,7 +1,7 @@
 """Choosing a penalty by the loss on held-out rows. A fold is a vector of weights."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from jaxreg.regression.fit import Fit, fitted, warned
 from jaxreg.regression.leave_one_out import left_out_losses
 from jaxreg.regression.paths import Penalties, follow_each, warn_of_failures
 from jaxreg.runtime.checks import require_count
+from jaxreg.runtime.options import checking_options
 from jaxreg.solving.request import Request
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Validation:
         return validation_figure(name, values, self.loss, self.standard_error, best)
 
 
+@checking_options
 def cross_validate(
     loss: RowLoss,
     X: Any,
@@ -51,9 +53,21 @@ def cross_validate(
     cv: Any = 5,
     groups: Any = None,
     clusters: Any = None,
+    penalty_weights: Any = None,
+    standardize: bool = False,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    outputs: int | None = None,
+    extra: Any = None,
+    model: Callable[[Any, Any], Any] | None = None,
+    init: Any = None,
+    dtype: Any = None,
+    formula: str | None = None,
+    missing: str = "error",
+    weight_kind: str | None = None,
     tol: float | None = None,
     max_steps: int | None = None,
-    **options: Any,
 ) -> Validation:
     """Find the penalties with the lowest held-out loss, and fit all the rows with them.
 
@@ -67,7 +81,26 @@ def cross_validate(
     """
     if l2 is None:
         l2 = "auto" if np.isscalar(l1) and l1 == 0 else 0.0
-    inputs = Inputs.of(loss, X, y, groups=groups, clusters=clusters, **options)
+    inputs = Inputs.of(
+        loss,
+        X,
+        y,
+        groups=groups,
+        clusters=clusters,
+        penalty_weights=penalty_weights,
+        standardize=standardize,
+        weights=weights,
+        offset=offset,
+        intercept=intercept,
+        outputs=outputs,
+        extra=extra,
+        model=model,
+        init=init,
+        dtype=dtype,
+        formula=formula,
+        missing=missing,
+        weight_kind=weight_kind,
+    )
     return validated(inputs, l2, l1, cv, Request(tol=tol, max_steps=max_steps))
 
 

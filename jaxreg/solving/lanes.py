@@ -117,8 +117,8 @@ def _survey_linear(objective: Any, changes: Changes, params: np.ndarray) -> _Sur
 
     value, sizes, grad, hessian, spread = objective.matrix.total(visit, objective.rows)
     l2 = objective.l2 if changes.l2 is None else changes.l2[:, None]
-    pull, diagonal = l2 * objective.penalised() * params, np.arange(params.shape[1])
-    hessian[:, diagonal, diagonal] += l2 * objective.penalised()
+    pull, diagonal = l2 * objective.l2_factors * params, np.arange(params.shape[1])
+    hessian[:, diagonal, diagonal] += l2 * objective.l2_factors
     value = value + 0.5 * np.vecdot(pull, params)
     rounding = VALUE_NOISE * epsilon(params) * (sizes + abs(value))
     return _Survey(Point(params, value, grad + pull, rounding, 0 * value), hessian, spread)

@@ -31,15 +31,33 @@ class Design(NamedTuple):
     def rank(self, features: int) -> int:
         return features - (0 if self.null_space is None else self.null_space.shape[1])
 
-    def pinning(self, objective: LinearObjective, penalised: bool) -> LinearObjective:
-        """`objective`, told of all the directions in which it is constant."""
+    def among(self, free: np.ndarray) -> "Design":
+        """With only the combinations that the `free` features, and the intercept, can make."""
+        if self.null_space is None or free.all():
+            return self
+        held = self.null_space[np.flatnonzero(~free)]
+        held = held[held.any(axis=1)]
+        held = held / np.linalg.norm(held, axis=1, keepdims=True)  # whatever the columns' units
+        if not len(held):
+            return self
+        # The combinations are known to about half of the digits.
+        basis = self.null_space @ scipy.linalg.null_space(held, np.finfo(held.dtype).eps ** 0.5)
+        basis[np.flatnonzero(~free)] = 0
+        return self._replace(null_space=basis if basis.size else None)
+
+    def pinning(self, objective: LinearObjective, free: np.ndarray) -> LinearObjective:
+        """`objective`, told of all the directions in which it is constant.
+
+        `free` marks the features that have no penalty.
+        """
         arrangement, parts = objective.arrangement, []
+        null_space = self.among(free).null_space if free.any() else None
         if objective.ignores_shifts:
-            parts.append(shift_directions(arrangement, penalised))
-        if self.null_space is not None and not penalised:
+            parts.append(shift_directions(arrangement, free))
+        if null_space is not None:
             # Under shifts, the first output's directions follow from the others.
             outputs = np.eye(arrangement.outputs)[int(objective.ignores_shifts) :]
-            parts.append(for_outputs(arrangement, self.null_space.T, outputs))
+            parts.append(for_outputs(arrangement, null_space.T, outputs))
         if not sum(part.size for part in parts):
             return objective
         return objective.replace(null_space=np.hstack(parts).astype(objective.l2.dtype))

@@ -26,10 +26,11 @@ def ignores_shifts(objective: LinearObjective, start: Any) -> Any:
     return ~(abs(slopes.sum(axis=1)) > 1e3 * epsilon(z) * sizes).any() & (sizes > 0).any()
 
 
-def shift_directions(arrangement: Arrangement, penalised: bool) -> np.ndarray:
-    """The shifts that change nothing, as columns: under a penalty, only that of the intercepts."""
-    first = arrangement.features * penalised
-    columns = np.eye(arrangement.columns - first, arrangement.columns, first)
+def shift_directions(arrangement: Arrangement, free: np.ndarray) -> np.ndarray:
+    """The shifts that change nothing, as columns: those of the intercepts and `free` features."""
+    columns = np.flatnonzero(_with_intercept(arrangement, free))[:, None] == np.arange(
+        arrangement.columns
+    )
     return for_outputs(arrangement, columns, np.ones((1, arrangement.outputs)))
 
 
@@ -41,9 +42,16 @@ def for_outputs(arrangement: Arrangement, columns: np.ndarray, outputs: np.ndarr
     return arrangement.joined(tables, np.zeros((len(tables), arrangement.extras))).T
 
 
-def summing_to_zero(arrangement: Arrangement, params: np.ndarray, slopes: bool) -> np.ndarray:
-    """The parameters, shifted so that the intercepts, and if asked the `slopes`, sum to zero."""
+def summing_to_zero(arrangement: Arrangement, params: np.ndarray, slopes: Any) -> np.ndarray:
+    """The parameters, shifted so that the intercepts, and the features that `slopes` marks, sum to
+    zero."""
     table = arrangement.table(params)
-    shifted = slopes | (np.arange(arrangement.columns) == arrangement.features)
+    shifted = _with_intercept(arrangement, slopes)
     table = table - shifted * table.mean(axis=-2, keepdims=True)
     return arrangement.joined(table, arrangement.extra(params))
+
+
+def _with_intercept(arrangement: Arrangement, features: Any) -> np.ndarray:
+    marks = np.ones(arrangement.columns, bool)
+    marks[: arrangement.features] = features
+    return marks

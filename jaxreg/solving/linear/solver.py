@@ -85,6 +85,7 @@ class LinearSolver:
         assert task.problem is not None
         assert isinstance(task.smooth, LinearObjective)
         self._task, self._problem, self._journal = task, task.problem, journal
+        self._free = task.problem.free_columns()
         self._smooth: LinearObjective = self._pinned(task.smooth)
         if self._needs_digits:
             self._smooth = self._precisely(self._smooth)
@@ -101,7 +102,7 @@ class LinearSolver:
 
     def _quickly(self, with_rank: bool) -> Stride:
         task, steering = self._task, self._steering
-        lacks_design = self._is_free and self.design is None  # as after a penalised solve
+        lacks_design = self._has_free_columns and self.design is None  # as after a penalised solve
         if self._solved is not None and not lacks_design:
             last = self._follow(self._solved.replace(smooth=self._smooth), None, task.start, most=2)
             if last.status == Status.CONVERGED:
@@ -110,7 +111,7 @@ class LinearSolver:
         if steering.gram is None or lacks_design:
             self._look_at_columns(start, with_rank)
         sample, smooth = self._drawn(), self._smooth
-        if self._is_free and self.design and self.design.ill_conditioned:
+        if self._free.all() and self.design and self.design.ill_conditioned:
             return self._follow(smooth, sample, start, most=0)
         if sample is not None and not task.start_is_given and not smooth.is_quadratic:
             start = self._near(sample, start)
@@ -129,7 +130,7 @@ class LinearSolver:
         steering.refresh(start)
         if not is_clearly_regular(steering.hessian, coarse=True):
             self._smooth = smooth = self._precisely(smooth)
-        coarse, wants_design = bool(sample and sample.coarse), with_rank or self._is_free
+        coarse, wants_design = bool(sample and sample.coarse), with_rank or self._has_free_columns
         if wants_design and smooth.loss.is_scalar and is_clearly_regular(steering.gram, coarse):
             self.design = Design()
             return
@@ -200,7 +201,7 @@ class LinearSolver:
     def _by_products(self) -> Stride:
         self._smooth = smooth = self._precisely(self._smooth)
         start = self._start(None)
-        if self._is_free and self.design is None and can_find_rank(self._problem, smooth):
+        if self._has_free_columns and self.design is None and can_find_rank(self._problem, smooth):
             self.design = examine(smooth)
         if self._task.nonsmooth is not None:
             few = len(start) <= DENSE_SIZE
@@ -227,21 +228,22 @@ class LinearSolver:
         result = journal.result(smooth, last)
         if not result.converged or not last.verdict or not last.verdict.newton.is_borne_out:
             result = diagnose(self._task, last.trail.point.params, last.verdict, result)
-        if not result.converged or self._task.nonsmooth is not None:
+        if not result.converged or self._task.bounded:
             return result
         assert last.verdict is not None
         params, value, message = result.params, result.value, result.message
-        is_direct = smooth.is_quadratic and not self._task.start_is_given
+        is_smooth = self._task.nonsmooth is None
+        is_direct = smooth.is_quadratic and is_smooth and not self._task.start_is_given
         if is_direct and suits_hessian(self._problem, smooth):
             point, newton = last.trail.point, last.verdict.newton
             solve = newton.curvature.solve if newton.curvature else self._steering.solver(point)
             params, value = polished(smooth, point, newton, solve)
         if self.design and self.design.null_space is not None:
-            if self._problem.l2 == 0:
+            if (tied := self.design.among(self._free)).null_space is not None:
                 centred = smooth.centring.centred_params(params)
-                params = smooth.users_params(self.design.smallest(smooth.arrangement, centred))
+                params = smooth.users_params(tied.smallest(smooth.arrangement, centred))
             features = smooth.arrangement.features
-            message += (
+            message += is_smooth * (
                 f" {words().matrix} has rank {self.design.rank(features)} with {features} "
                 "columns; of the equally good coefficients, these are the smallest."
             )
@@ -273,11 +275,12 @@ class LinearSolver:
         """`smooth`, told of the directions in which the whole objective is constant."""
         if self._task.bounded:
             return smooth
-        return (self.design or Design()).pinning(smooth, penalised=not self._is_free)
+        return (self.design or Design()).pinning(smooth, self._free)
 
     @property
-    def _is_free(self) -> bool:
-        return self._problem.l2 == 0 and self._problem.l1 == 0
+    def _has_free_columns(self) -> bool:
+        """Only among those can dependence leave the minimum open."""
+        return self._free.any() or not len(self._free)
 
     def _whole(self, smooth: Objective) -> Objective:
         nonsmooth = self._task.nonsmooth

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.linalg
 
+from jaxreg.objectives.penalties import PenaltyFactors
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.threads import threads_for
 
@@ -23,24 +24,38 @@ Basis = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 def is_wide(problem: Problem) -> bool:
     rows, columns = problem.data.X.shape
-    return columns > max(2 * rows, _LEAST_COLUMNS) and problem.data.is_in_memory()
+    is_mostly_penalised = np.count_nonzero(problem.penalty_factors.l2 == 0) < rows
+    is_wide = columns > max(2 * rows, _LEAST_COLUMNS)
+    return is_wide and is_mostly_penalised and problem.data.is_in_memory()
 
 
 def narrowed(problem: Problem) -> tuple[Problem, Callable[[np.ndarray], np.ndarray]]:
-    """The narrow problem, and the map from its parameters back to the original's."""
+    """The narrow problem, and the map from its parameters back to the original's.
+
+    The basis is of the columns in units that give them all one penalty. Free ones stay as they are.
+    """
     data, arrangement = problem.data._replace(columns=None), problem.arrangement
     if data.weights is not None and not data.weights.all():
         data = data.on_rows(np.flatnonzero(data.weights))
-    X = data.X.astype(float, copy=False)
+    X, factors = data.X.astype(float, copy=False), problem.penalty_factors.l2
+    free = np.flatnonzero(factors == 0)
+    units = np.divide(1, np.sqrt(factors), out=np.zeros(len(factors)), where=factors > 0)
+    scaled = X if np.all(units == 1) else X * units
     # Centring on one of the rows makes that row, and so one dimension, vanish exactly.
-    centre = X[0] if problem.intercept else np.zeros(X.shape[1])
-    features, to_columns = _by_cholesky(X, problem.intercept) or _by_qr(X - centre)
-    narrow = problem.on(data._replace(X=features))
+    centre = scaled[0] if problem.intercept else np.zeros(X.shape[1])
+    features, to_columns = _by_cholesky(scaled, problem.intercept) or _by_qr(scaled - centre)
+    spanned = features.shape[1]
+    weights = np.append(np.ones(spanned), np.zeros(len(free)))
+    data = data._replace(X=np.hstack([features, X[:, free]]))
+    narrow = problem.on(data, PenaltyFactors.of(weights))
 
     def widen(params: np.ndarray) -> np.ndarray:
-        table, spanned = narrow.arrangement.table(params), features.shape[1]
+        table = narrow.arrangement.table(params)
         coef = to_columns(table[..., :spanned].reshape(-1, spanned)).reshape(*table.shape[:-1], -1)
-        table = np.concatenate([coef, table[..., spanned:] - (coef @ centre)[..., None]], axis=-1)
+        intercepts = table[..., len(weights) :] - (coef @ centre)[..., None]
+        coef = coef * units
+        coef[..., free] = table[..., spanned : len(weights)]
+        table = np.concatenate([coef, intercepts], axis=-1)
         return arrangement.joined(table, narrow.arrangement.extra(params)).astype(params.dtype)
 
     return narrow, widen

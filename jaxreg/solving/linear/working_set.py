@@ -69,22 +69,15 @@ class WorkingSet:
 
     def _is_active(self, params: np.ndarray) -> np.ndarray:
         arrangement = self._problem.arrangement
-        return params[: arrangement.coefficients].reshape(arrangement.outputs, -1).any(axis=0)
-
-    def _places(self) -> np.ndarray:
-        """Where the smaller problem's parameters lie among the whole's."""
-        arrangement = self._problem.arrangement
-        firsts = arrangement.features * np.arange(arrangement.outputs)[:, None]
-        return np.append(
-            firsts + self._chosen, np.arange(arrangement.coefficients, arrangement.size)
-        )
+        table = params[: arrangement.coefficients].reshape(arrangement.outputs, -1)
+        return table.any(axis=0) | self._problem.free_columns()
 
     def _narrowed(self, params: np.ndarray) -> np.ndarray:
-        return params[self._places()]
+        return params[self._problem.arrangement.places(self._chosen)]
 
     def _widened(self, params: Any) -> np.ndarray:
         whole = np.zeros(self._problem.size, params.dtype)
-        whole[self._places()] = params
+        whole[self._problem.arrangement.places(self._chosen)] = params
         return whole
 
 
@@ -94,4 +87,6 @@ def _pulls(task: Task, params: Any) -> np.ndarray:
     # Uncentred, the intercept's leftover slope, times a column's offset, would drown the pull.
     centred = task._replace(start=params).centred()
     arrangement, grad = task.problem.arrangement, centred.smooth.at(centred.start).grad
-    return abs(grad[: arrangement.coefficients]).reshape(arrangement.outputs, -1).max(axis=0)
+    slopes = abs(grad[: arrangement.coefficients]).reshape(arrangement.outputs, -1).max(axis=0)
+    factors = task.problem.penalty_factors.l1
+    return np.divide(slopes, factors, out=np.full(len(slopes), np.inf), where=factors > 0)
