@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from jaxreg.frames.columns import Kind
+from jaxreg.frames.columns import ValueKind
 from jaxreg.reading import columns
 from jaxreg.reading.table import Table, default_name, find_name, listed
 from jaxreg.regression.fit import Fit
@@ -33,7 +33,7 @@ class Expected(NamedTuple):
         if encoding is None:
             names = fit.columns or map(default_name, range(1, fit.features + 1))
             return cls(list(map(str, names)), {}, None, True, offsets)
-        texts = [name for name, kind in encoding.design.kinds.items() if kind is Kind.TEXT]
+        texts = [name for name, kind in encoding.design.kinds.items() if kind is ValueKind.TEXT]
         known, inputs = encoding.levels, encoding.matrix_inputs
         levels = {str(name): known.get(name) for name in texts}
         is_matrix = encoding.names == inputs

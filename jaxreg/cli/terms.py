@@ -9,7 +9,7 @@ import polars as pl
 from jaxreg.cli.arguments import RowOptions
 from jaxreg.cli.console import in_command_terms
 from jaxreg.frames.columns import Column
-from jaxreg.frames.factors import Source
+from jaxreg.frames.factors import FactorSource
 from jaxreg.frames.formulas import Formula, columns_in
 from jaxreg.frames.rows import Sample
 from jaxreg.frames.targets import computed_target
@@ -19,7 +19,7 @@ from jaxreg.reading.table import Table, listed
 
 class Terms(NamedTuple):
     #: A column, or the expression on a formula's left side.
-    source: Source
+    source: FactorSource
     features: list[str]
     #: Under the table's own names.
     per_row: RowOptions
@@ -28,7 +28,7 @@ class Terms(NamedTuple):
     #: The columns that the formula takes as categories, with C().
     grouping: frozenset[str] = frozenset()
     #: The formula's offset(...) terms.
-    offsets: tuple[Source, ...] = ()
+    offsets: tuple[FactorSource, ...] = ()
 
     @classmethod
     def of(
@@ -53,7 +53,7 @@ class Terms(NamedTuple):
             if name in (target, left.strip()):
                 raise ValueError(f"--{role} must name a column other than the target.")
         if not formula:
-            return cls(Source(target), free, per_row)
+            return cls(FactorSource(target), free, per_row)
         for name in columns_in(formula):
             if name not in table.names:
                 raise table.lacks(name, "--formula")
@@ -63,10 +63,10 @@ class Terms(NamedTuple):
         sources = {source for term in parsed.terms for source in term}
         used = {name for source in sources for name in source.columns()}
         grouping = frozenset(name for s in sources if s.category() for name in s.columns())
-        source = parsed.targets[0] if parsed.targets else Source(target)
+        source = parsed.targets[0] if parsed.targets else FactorSource(target)
         if parsed.offsets and per_row.offset:
             raise ValueError("The offset is given twice: by --offset, and in --formula.")
-        if source.name in used.union(*map(Source.columns, parsed.offsets)):
+        if source.name in used.union(*map(FactorSource.columns, parsed.offsets)):
             raise ValueError("--formula has the target on its right side too.")
         features = [name for name in table.names if name in used]
         return cls(source, features, per_row, f"~ {right.strip()}", grouping, parsed.offsets)
@@ -83,7 +83,7 @@ class Terms(NamedTuple):
     @property
     def right_side(self) -> set[str]:
         """The columns that the model reads, other than the target's."""
-        return {*self.features, *self.amounts}.union(*map(Source.columns, self.offsets))
+        return {*self.features, *self.amounts}.union(*map(FactorSource.columns, self.offsets))
 
     def columns(self, table: Table) -> list[str]:
         """Clusters are not among them, as they are read in their own way."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
 
-class Rows(NamedTuple):
+class RowLabels(NamedTuple):
     """Stands for rows of which only the index is kept."""
 
     labels: Any
@@ -40,7 +40,7 @@ def _indexes(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield from _indexes({f"{name}[{key!r}]": part for key, part in value.items()})
         elif is_pandas_dataframe(value) or is_pandas_series(value):
             yield name, value.index
-        elif isinstance(value, Rows) and value.labels is not None:
+        elif isinstance(value, RowLabels) and value.labels is not None:
             yield name, value.labels
 
 

@@ -13,7 +13,7 @@ SPARSE_COLUMNS = 100
 SPARSE_SHARE = 0.1
 
 
-class Block(NamedTuple):
+class ColumnGroup(NamedTuple):
     """Row i has `values[i]` in the columns `positions[i]`, and zero in the others."""
 
     names: Sequence[Hashable]
@@ -21,10 +21,10 @@ class Block(NamedTuple):
     positions: np.ndarray
 
     @classmethod
-    def dense(cls, names: Sequence[Hashable], values: np.ndarray) -> "Block":
+    def dense(cls, names: Sequence[Hashable], values: np.ndarray) -> "ColumnGroup":
         return cls(names, values, np.broadcast_to(np.arange(len(names)), values.shape))
 
-    def times(self, other: "Block") -> "Block":
+    def times(self, other: "ColumnGroup") -> "ColumnGroup":
         """The interaction: every product of two columns, with ours varying fastest."""
         shape = len(self.values), self.values.shape[1] * other.values.shape[1]
         if len(self.names) * len(other.names) > MAX_COLUMNS or shape[1] > MAX_FILLED:
@@ -36,10 +36,10 @@ class Block(NamedTuple):
             values = self.values[:, None, :] * other.values[:, :, None]
         positions = self.positions[:, None, :] + len(self.names) * other.positions[:, :, None]
         names = [f"{ours}:{theirs}" for theirs in other.names for ours in self.names]
-        return Block(names, values.reshape(shape), positions.reshape(shape))
+        return ColumnGroup(names, values.reshape(shape), positions.reshape(shape))
 
 
-def side_by_side(blocks: Sequence[Block], rows: int) -> Any:
+def side_by_side(blocks: Sequence[ColumnGroup], rows: int) -> Any:
     """One matrix. Whether it is sparse depends on the columns alone, never on the rows."""
     starts = np.cumsum([0, *(len(block.names) for block in blocks)])
     width, filled = starts[-1], sum(block.values.shape[1] for block in blocks)

@@ -18,7 +18,7 @@ _BOOLEANS = (bool, np.bool_)
 _NUMBERS = (numbers.Real, Decimal, *_BOOLEANS)
 
 
-class Kind(enum.StrEnum):
+class ValueKind(enum.StrEnum):
     NUMBERS = "numbers"
     TEXT = "text"
     NUMBERED_CATEGORIES = "numbered categories"
@@ -50,10 +50,10 @@ class Column(NamedTuple):
         return cls(_objects(series) if is_altered else np.asarray(source))
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ValueKind:
         if is_text(self.values):
-            return Kind.TEXT
-        return Kind.NUMBERS if self.declared is None else Kind.NUMBERED_CATEGORIES
+            return ValueKind.TEXT
+        return ValueKind.NUMBERS if self.declared is None else ValueKind.NUMBERED_CATEGORIES
 
     def missing(self) -> np.ndarray:
         if self.values.dtype.kind in "biuf":

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.frames.blocks import MAX_COLUMNS, Block, side_by_side
-from jaxreg.frames.columns import Kind
-from jaxreg.frames.factors import Factor, Source
+from jaxreg.frames.blocks import MAX_COLUMNS, ColumnGroup, side_by_side
+from jaxreg.frames.columns import ValueKind
+from jaxreg.frames.factors import Factor, FactorSource
 from jaxreg.frames.rows import Sample, require_finite
 from jaxreg.wording import words
 
@@ -26,7 +26,7 @@ Term = tuple[Part, ...]
 
 class Design(NamedTuple):
     #: What each column that is needed held.
-    kinds: dict[Hashable, Kind]
+    kinds: dict[Hashable, ValueKind]
     factors: tuple[Factor, ...]
     terms: tuple[Term, ...]
     #: Their sum is added to z.
@@ -34,12 +34,14 @@ class Design(NamedTuple):
 
     @classmethod
     def of_numbers(cls, labels: Sequence[Hashable]) -> "Design":
-        factors = tuple(Factor(Source(label)) for label in labels)
+        factors = tuple(Factor(FactorSource(label)) for label in labels)
         terms = tuple((Part(index),) for index in range(len(labels)))
-        return cls(dict.fromkeys(labels, Kind.NUMBERS), factors, terms)
+        return cls(dict.fromkeys(labels, ValueKind.NUMBERS), factors, terms)
 
     @classmethod
-    def learn(cls, terms: Sequence[Sequence[Source]], intercept: bool, sample: Sample) -> "Design":
+    def learn(
+        cls, terms: Sequence[Sequence[FactorSource]], intercept: bool, sample: Sample
+    ) -> "Design":
         index = {source: i for i, source in enumerate(dict.fromkeys(itertools.chain(*terms)))}
         factors = tuple(Factor.learn(source, sample) for source in index)
         used = {name for source in index for name in source.columns()}
@@ -47,15 +49,15 @@ class Design(NamedTuple):
         products = [[index[source] for source in term] for term in terms]
         return cls(kinds, factors, tuple(_without_redundancy(products, factors, intercept)))
 
-    def with_offsets(self, sources: Sequence[Source], sample: Sample) -> "Design":
+    def with_offsets(self, sources: Sequence[FactorSource], sample: Sample) -> "Design":
         offsets = tuple(Factor(source, None, source.read(sample)[1]) for source in sources)
         used = {name for source in sources for name in source.columns()}
         kinds = {label: c.kind for label, c in sample.columns.items() if str(label) in used}
         return self._replace(kinds=self.kinds | kinds, offsets=offsets)
 
     def with_offset_column(self, label: Hashable) -> "Design":
-        kinds = self.kinds | {label: self.kinds.get(label, Kind.NUMBERS)}
-        return self._replace(kinds=kinds, offsets=(Factor(Source(label)),))
+        kinds = self.kinds | {label: self.kinds.get(label, ValueKind.NUMBERS)}
+        return self._replace(kinds=kinds, offsets=(Factor(FactorSource(label)),))
 
     def columns_of(self, factors: Sequence[Factor]) -> tuple[Hashable, ...]:
         used = {name for factor in factors for name in factor.source.columns()}
@@ -65,7 +67,7 @@ class Design(NamedTuple):
         total = np.zeros(len(sample.rows))
         for source, _, states in self.offsets:
             column = source.read(sample, states)[0]
-            if column.kind is Kind.TEXT or column.values.ndim > 1:
+            if column.kind is ValueKind.TEXT or column.values.ndim > 1:
                 raise ValueError(f"{source} must hold one number for each row, to be an offset.")
             total += column.values
         return total
@@ -76,18 +78,18 @@ class Design(NamedTuple):
         names = tuple(name for block in blocks for name in block.names)
         return side_by_side(blocks, len(sample.rows)), names
 
-    def blocks(self, sample: Sample) -> list[Block]:
+    def blocks(self, sample: Sample) -> list[ColumnGroup]:
         """The columns of each term."""
         self._require_same_kinds(sample)
 
         @functools.cache
-        def block(part: Part) -> Block:
+        def block(part: Part) -> ColumnGroup:
             return self.factors[part.factor].block(sample, part.all_levels)
 
-        blocks: list[Block] = []
+        blocks: list[ColumnGroup] = []
         width = 0
         for term in self.terms:
-            product = functools.reduce(Block.times, map(block, term))
+            product = functools.reduce(ColumnGroup.times, map(block, term))
             if len(term) > 1:  # A product of finite factors can overflow.
                 name = ":".join(str(self.factors[part.factor].source.name) for part in term)
                 require_finite(f"The term {name}", product.values, sample.rows)
@@ -103,7 +105,10 @@ class Design(NamedTuple):
         for label in self.columns_of(self.factors):
             fitted, found = self.kinds[label], sample.columns[label].kind
             # Most files cannot say that numbers are categories.
-            if found is not fitted and (fitted, found) != (Kind.NUMBERED_CATEGORIES, Kind.NUMBERS):
+            if found is not fitted and (fitted, found) != (
+                ValueKind.NUMBERED_CATEGORIES,
+                ValueKind.NUMBERS,
+            ):
                 raise ValueError(
                     f"Column {label!r} holds {found}, but held {fitted} when the model was fitted."
                 )

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.frames import storage
-from jaxreg.frames.columns import Column, Kind
+from jaxreg.frames.columns import Column, ValueKind
 from jaxreg.frames.design import Design
-from jaxreg.frames.factors import Source
+from jaxreg.frames.factors import FactorSource
 from jaxreg.frames.formulas import Formula, columns_in
 from jaxreg.frames.rows import Sample, complete_rows, keep
 from jaxreg.frames.syntax import Expression, Variable
-from jaxreg.frames.tables import Table, is_frame
+from jaxreg.frames.tables import Frame, is_frame
 from jaxreg.frames.targets import (
     computed_target,
     given_column,
@@ -67,7 +67,7 @@ class Encoding:
     @functools.cached_property
     def _places(self) -> dict[Hashable, list[int]]:
         places, design, start = defaultdict[Hashable, list[int]](list), self.design, 0
-        for term, block in zip(design.terms, design.blocks(_no_rows(design)), strict=True):
+        for term, block in zip(design.terms, design.blocks(no_rows(design)), strict=True):
             sources = [design.factors[part.factor].source for part in term]
             # C(x) goes by x too.
             spellings = [s.name for s in sources], list(map(self._column, sources))
@@ -78,7 +78,7 @@ class Encoding:
 
     def apply(self, frame: Any) -> Any:
         """The matrix for new rows. Columns go by name, and others are ignored."""
-        table, labels = Table(frame), self.matrix_inputs
+        table, labels = Frame(frame), self.matrix_inputs
         table.require(labels, "that the model was fitted to")
         if self.formula is None and not self.levels:
             matrix = table.finite_matrix(labels)
@@ -102,8 +102,8 @@ class Encoding:
                 columns_in(formula)
             design = storage.read_design(data)
             # Building a matrix with no rows shows that the parts fit together.
-            _, names = design.build(_no_rows(design))
-            design.offset(_no_rows(design))
+            _, names = design.build(no_rows(design))
+            design.offset(no_rows(design))
             storage.require(names == storage.read_label(data["names"]), "the names do not match")
         except KeyError as error:
             raise ValueError(f"The saved encoding is damaged: it lacks {error}.") from None
@@ -111,7 +111,7 @@ class Encoding:
             raise ValueError(f"The saved encoding is damaged: {str(error).rstrip('.')}.") from None
         return cls(names, formula, target, design)
 
-    def _column(self, source: Source) -> Hashable:
+    def _column(self, source: FactorSource) -> Hashable:
         root = Expression.parse(source.name).root if source.is_expression else None
         if isinstance(root, Variable):
             return next(label for label in self.inputs if str(label) == root.name)
@@ -151,7 +151,7 @@ def encode(
     """
     if missing not in _ADVICE:
         raise ValueError(f'missing must be "error" or "drop", not {missing!r}.')
-    table, per_row = Table(frame), per_row or {}
+    table, per_row = Frame(frame), per_row or {}
     given = target_parts(y) | {name: value for name, value in per_row.items() if value is not None}
     others = {name: given_column(name, value, table) for name, value in given.items()}
     taken = {name: value for name, value in given.items() if is_label(value, table)}
@@ -207,7 +207,7 @@ def encode(
     )
 
 
-def _model(table: Table, formula: str | None, features: list[Hashable], has_y: bool) -> Formula:
+def _model(table: Frame, formula: str | None, features: list[Hashable], has_y: bool) -> Formula:
     if formula is None:
         model = Formula.of_columns(features)
     else:
@@ -226,9 +226,9 @@ def _new_rows(
     return Sample.of(columns, complete_rows(rows, columns, {}, "fill it, or leave out the row"))
 
 
-def _no_rows(design: Design) -> Sample:
+def no_rows(design: Design) -> Sample:
     columns = {
-        label: Column(np.empty(0, dtype=object if kind is Kind.TEXT else float))
+        label: Column(np.empty(0, dtype=object if kind is ValueKind.TEXT else float))
         for label, kind in design.kinds.items()
     }
     return Sample(columns, np.arange(0))

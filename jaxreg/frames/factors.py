@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.frames.blocks import Block
-from jaxreg.frames.columns import Column, Kind
+from jaxreg.frames.blocks import ColumnGroup
+from jaxreg.frames.columns import Column, ValueKind
 from jaxreg.frames.evaluation import evaluate
 from jaxreg.frames.rows import Sample, require_finite
 from jaxreg.frames.syntax import Category, Expression
@@ -21,7 +21,7 @@ IDENTIFIER_ROWS = 50
 IDENTIFIER_SHARE = 0.9
 
 
-class Source(NamedTuple):
+class FactorSource(NamedTuple):
     """A column's label, or the text of an expression."""
 
     name: Any
@@ -53,37 +53,37 @@ class Source(NamedTuple):
 
 
 class Factor(NamedTuple):
-    source: Source
+    source: FactorSource
     #: The reference first. None for numbers.
     levels: tuple[Any, ...] | None = None
     states: tuple[State, ...] = ()
 
     @classmethod
-    def learn(cls, source: Source, sample: Sample) -> "Factor":
+    def learn(cls, source: FactorSource, sample: Sample) -> "Factor":
         column, states = source.read(sample)
-        if column.kind is Kind.NUMBERS and source.category() is None:
+        if column.kind is ValueKind.NUMBERS and source.category() is None:
             return cls(source, None, states)
         return cls(source, _levels(source, column), states)
 
-    def block(self, sample: Sample, all_levels: bool) -> Block:
+    def block(self, sample: Sample, all_levels: bool) -> ColumnGroup:
         """This factor's columns. A category has one fewer than levels, unless `all_levels`."""
         values = self.source.read(sample, self.states)[0].values
         name = self.source.name
         if self.levels is None:
             if values.ndim == 1:
-                return Block.dense([name], values[:, None].astype(np.float64, copy=False))
-            return Block.dense([f"{name}[{k + 1}]" for k in range(values.shape[1])], values)
+                return ColumnGroup.dense([name], values[:, None].astype(np.float64, copy=False))
+            return ColumnGroup.dense([f"{name}[{k + 1}]" for k in range(values.shape[1])], values)
         codes = self._codes(values, sample.rows)[:, None]
         names = [f"{name}[{level}]" for level in self.levels]
         if all_levels:
-            return Block(names, np.ones(codes.shape), codes)
+            return ColumnGroup(names, np.ones(codes.shape), codes)
         if len(names) == 1:
-            return Block.dense([], np.empty((len(codes), 0)))
+            return ColumnGroup.dense([], np.empty((len(codes), 0)))
         contrast = (self.source.category() or Category()).contrast
         if contrast == "treatment":
-            return Block(names[1:], (codes > 0).astype(np.float64), np.maximum(codes - 1, 0))
+            return ColumnGroup(names[1:], (codes > 0).astype(np.float64), np.maximum(codes - 1, 0))
         names, coding = self._contrast(contrast, list(self.levels))
-        return Block.dense(names, coding[codes[:, 0]])
+        return ColumnGroup.dense(names, coding[codes[:, 0]])
 
     def _codes(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         import pandas as pd
@@ -116,7 +116,7 @@ class Factor(NamedTuple):
         return names, coding.to_numpy(dtype=np.float64)
 
 
-def _levels(source: Source, column: Column) -> tuple[Hashable, ...]:
+def _levels(source: FactorSource, column: Column) -> tuple[Hashable, ...]:
     if column.values.ndim > 1:
         raise ValueError(f"{source} gives several columns, so it cannot be a category.")
     category = source.category()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from jaxreg.frames.factors import Source
+from jaxreg.frames.factors import FactorSource
 from jaxreg.frames.quoting import disguise, identifier, reveal
 from jaxreg.frames.syntax import Expression
 
@@ -15,15 +15,15 @@ MAX_ORDER = 8
 
 
 class Formula(NamedTuple):
-    targets: tuple[Source, ...]
-    terms: tuple[tuple[Source, ...], ...]
+    targets: tuple[FactorSource, ...]
+    terms: tuple[tuple[FactorSource, ...], ...]
     intercept: bool
     #: What is added to z, with no coefficient.
-    offsets: tuple[Source, ...] = ()
+    offsets: tuple[FactorSource, ...] = ()
 
     @classmethod
     def of_columns(cls, labels: Sequence[Hashable]) -> "Formula":
-        return cls((), tuple((Source(label),) for label in labels), intercept=True)
+        return cls((), tuple((FactorSource(label),) for label in labels), intercept=True)
 
     @classmethod
     def parse(
@@ -66,9 +66,9 @@ def columns_in(text: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _offsets(text: str, terms: list[tuple[Any, ...]]) -> tuple[Source, ...]:
-    def offsets_among(expressions: Iterable[str]) -> list[Source]:
-        sources = (Source(reveal(found, "`"), is_expression=True) for found in expressions)
+def _offsets(text: str, terms: list[tuple[Any, ...]]) -> tuple[FactorSource, ...]:
+    def offsets_among(expressions: Iterable[str]) -> list[FactorSource]:
+        sources = (FactorSource(reveal(found, "`"), is_expression=True) for found in expressions)
         return [source for source in sources if source.is_offset()]
 
     written = offsets_among(t.token for t in _tokens(text) if t.kind is t.Kind.PYTHON)
@@ -146,14 +146,14 @@ def _require_small(root: Any, dot_size: int) -> None:
         sizes[id(node)] = size
 
 
-def _source(factor: Any, by_name: dict[str, Hashable]) -> Source:
+def _source(factor: Any, by_name: dict[str, Hashable]) -> FactorSource:
     if factor.eval_method is factor.EvalMethod.LITERAL:
         raise ValueError(f"To use the number {factor} in a formula, write I({factor} * x).")
     if factor.eval_method is factor.EvalMethod.PYTHON:
-        return Source(reveal(factor.expr, "`"), is_expression=True)
+        return FactorSource(reveal(factor.expr, "`"), is_expression=True)
     if reveal(factor.expr) not in by_name:
         raise ValueError("A formula may use . only on its right side.")
-    return Source(by_name[reveal(factor.expr)])
+    return FactorSource(by_name[reveal(factor.expr)])
 
 
 def _unreadable(text: str, error: Exception) -> ValueError:

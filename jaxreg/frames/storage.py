@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.frames.columns import Kind
+from jaxreg.frames.columns import ValueKind
 from jaxreg.frames.design import Design, Part, Term
-from jaxreg.frames.factors import MAX_LEVELS, Factor, Source
+from jaxreg.frames.factors import MAX_LEVELS, Factor, FactorSource
 from jaxreg.frames.syntax import MAX_BASIS, Expression, Learned
 from jaxreg.frames.transforms import LEARNERS, State
 
@@ -27,7 +27,7 @@ def write_design(design: Design) -> dict[str, Any]:
 
 def read_design(data: dict[str, Any]) -> Design:
     inputs = checked(data["inputs"], list)
-    kinds = {read_label(entry["column"]): Kind(entry["kind"]) for entry in inputs}
+    kinds = {read_label(entry["column"]): ValueKind(entry["kind"]) for entry in inputs}
     factors = tuple(_read_factor(entry, kinds) for entry in checked(data["factors"], list))
     terms = tuple(_read_term(entry, len(factors)) for entry in checked(data["terms"], list))
     offsets = checked(data.get("offsets", []), list)  # version 1 has none
@@ -75,22 +75,22 @@ def _write_factor(factor: Factor) -> dict[str, Any]:
     }
 
 
-def _read_factor(data: dict[str, Any], kinds: dict[Hashable, Kind]) -> Factor:
+def _read_factor(data: dict[str, Any], kinds: dict[Hashable, ValueKind]) -> Factor:
     if "expression" in data:
-        source = Source(checked(data["expression"], str), is_expression=True)
+        source = FactorSource(checked(data["expression"], str), is_expression=True)
         learners = Expression.parse(source.name).learners()
         is_category = source.category() is not None
     else:
-        source, learners = Source(read_label(data["column"])), []
-        is_category = kinds[source.name] is not Kind.NUMBERS
+        source, learners = FactorSource(read_label(data["column"])), []
+        is_category = kinds[source.name] is not ValueKind.NUMBERS
     levels = None if data["levels"] is None else _read_levels(data["levels"])
     require(levels or not is_category, f"{source.name} has no levels")
     states = zip(learners, checked(data["states"], list), strict=True)
     return Factor(source, levels, tuple(_read_state(*pair) for pair in states))
 
 
-def _read_offset(data: dict[str, Any], kinds: dict[Hashable, Kind]) -> Factor:
-    return _read_factor(data, dict.fromkeys(kinds, Kind.NUMBERS))
+def _read_offset(data: dict[str, Any], kinds: dict[Hashable, ValueKind]) -> Factor:
+    return _read_factor(data, dict.fromkeys(kinds, ValueKind.NUMBERS))
 
 
 def _read_levels(data: Any) -> tuple[Any, ...]:

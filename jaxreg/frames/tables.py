@@ -16,7 +16,7 @@ def is_frame(X: Any) -> bool:
     return is_pandas_dataframe(X) or is_polars_dataframe(X) or is_pyarrow_table(X)
 
 
-class Table:
+class Frame:
     """narwhals reads polars and Arrow. pandas is read directly, as its labels need not be text."""
 
     def __init__(self, frame: Any) -> None:

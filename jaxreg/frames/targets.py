@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.frames.columns import Column, Kind
-from jaxreg.frames.factors import Source
+from jaxreg.frames.columns import Column, ValueKind
+from jaxreg.frames.factors import FactorSource
 from jaxreg.frames.rows import Sample
-from jaxreg.frames.tables import Table, is_frame
+from jaxreg.frames.tables import Frame, is_frame
 
 
-def is_label(value: Any, table: Table) -> bool:
+def is_label(value: Any, table: Frame) -> bool:
     """Whether `value` names a column, as opposed to holding the values."""
     return np.isscalar(value) or (isinstance(value, tuple) and value in table.labels)
 
 
-def given_column(name: str, value: Any, table: Table) -> Column:
+def given_column(name: str, value: Any, table: Frame) -> Column:
     """The column that `value` names, or else its own entries, matched to the rows by position."""
     if is_label(value, table):
         table.require([value], f"named by {name}")
         return table.column(value)
     if is_frame(value):
-        own = Table(value)
+        own = Frame(value)
         parts = [own.column(label) for label in own.labels]
         column = parts[0] if len(parts) == 1 else _stacked(parts)
     else:
@@ -47,7 +47,7 @@ def joined_target(y: Mapping[Any, Any], parts: Mapping[str, Any]) -> Any:
     return {key: parts[name] for key, name in zip(y, target_parts(y), strict=True)}
 
 
-def computed_target(sources: Sequence[Source], sample: Sample) -> Column:
+def computed_target(sources: Sequence[FactorSource], sample: Sample) -> Column:
     parts = [source.read(sample)[0] for source in sources]
     if len(parts) == 1:
         category = sources[0].category()
@@ -58,12 +58,12 @@ def computed_target(sources: Sequence[Source], sample: Sample) -> Column:
             raise ValueError(f"{sources[0]} does not list the level {min(unlisted)!r}.")
         return column
     for source, part in zip(sources, parts, strict=True):
-        if part.kind is not Kind.NUMBERS:
+        if part.kind is not ValueKind.NUMBERS:
             raise ValueError(f"{source} must hold numbers to be one of several targets.")
     return _stacked(parts)
 
 
-def target_name(sources: Sequence[Source], y: Any, table: Table) -> str | None:
+def target_name(sources: Sequence[FactorSource], y: Any, table: Frame) -> str | None:
     if sources:
         return " + ".join(str(source.name) for source in sources)
     if is_label(y, table):

@@ -11,7 +11,7 @@ from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.rowwise import RowObjective
-from jaxreg.solving.linear.rank import Design, examine
+from jaxreg.solving.linear.rank import ColumnSpace, examine
 from jaxreg.solving.linear.shifts import summing_to_zero
 from jaxreg.solving.result import Solved
 from jaxreg.solving.task import Task
@@ -115,12 +115,12 @@ class Information:
     def _curvature(self, free: np.ndarray) -> tuple[Curvature, int]:
         objective = self.objective
         assert isinstance(objective, LinearObjective)
-        objective, hessian = Design().pinning(objective, free), self._found.hessian
+        objective, hessian = ColumnSpace().pinning(objective, free), self._found.hessian
         curvature = (
             objective.curvature(self.centred) if hessian is None else Curvature.of_matrix(hessian)
         )
         known_rank = self._found.rank == objective.arrangement.features
-        design = Design() if known_rank else examine(objective)
+        design = ColumnSpace() if known_rank else examine(objective)
         if design.null_space is not None:
             self.unidentified = _involved(objective, design.null_space)
             objective = design.pinning(objective, free)

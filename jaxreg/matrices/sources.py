@@ -19,7 +19,7 @@ _PILOT_GROUPS = 32
 _LEAST_DECODED_ROWS = 4096
 
 
-class Source(Protocol):
+class RowSource(Protocol):
     """`columns` are places among `names`."""
 
     rows: int
@@ -144,7 +144,7 @@ class ParquetSource:
             first += len(batch)
 
 
-def open_source(source: Any) -> Source:
+def open_source(source: Any) -> RowSource:
     """An array or a path. A file that is not npy is taken for Parquet."""
     if not isinstance(source, str | os.PathLike):
         # Unless there is a mask to refuse, checking could copy a huge array.

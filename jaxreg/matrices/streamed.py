@@ -16,7 +16,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from jaxreg.matrices.base import DesignMatrix
 from jaxreg.matrices.blocked import LEAST_BLOCK_ROWS, BlockedMatrix, equal_blocks
 from jaxreg.matrices.remote import Remote
-from jaxreg.matrices.sources import Source, open_source
+from jaxreg.matrices.sources import RowSource, open_source
 from jaxreg.runtime.checks import require_count, require_unnamed
 from jaxreg.runtime.devices import on_cpu
 
@@ -31,7 +31,7 @@ class Streamed(Remote):
     """Some columns of a source. While one block is in use, a thread reads the next."""
 
     def __init__(
-        self, source: Source, places: Any, block_rows: int | None, names: tuple[Any, ...] | None
+        self, source: RowSource, places: Any, block_rows: int | None, names: tuple[Any, ...] | None
     ) -> None:
         self.source, self.places, self.column_names = source, np.array(places, int), names
         self.shape, self.dtype = (source.rows, len(places)), source.dtype

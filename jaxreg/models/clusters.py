@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.frames.alignment import Rows, require_same_order
+from jaxreg.frames.alignment import RowLabels, require_same_order
 from jaxreg.frames.columns import Column
 from jaxreg.matrices.sharded import beside
 from jaxreg.models.inputs import Inputs, require_unmasked
@@ -22,7 +22,7 @@ def given_later(inputs: Inputs, clusters: Any) -> Any:
         labels = _array(beside(inputs.problem.data.X, "clusters", clusters))
     is_whole = kept is None or labels.shape[:1] == kept.shape
     fitted = index if is_whole or index is None else index[kept]
-    require_same_order({"the fitted data": Rows(fitted), "clusters": clusters})
+    require_same_order({"the fitted data": RowLabels(fitted), "clusters": clusters})
     return labels[kept] if is_whole and kept is not None else labels
 
 

@@ -11,7 +11,7 @@ from jaxreg.frames.columns import Column
 from jaxreg.frames.design import Design
 from jaxreg.frames.encoding import Encoded, Encoding, encode, is_frame
 from jaxreg.frames.rows import complete_rows
-from jaxreg.frames.tables import Table
+from jaxreg.frames.tables import Frame
 from jaxreg.frames.targets import joined_target, target_parts
 from jaxreg.losses.facts import Loss, RowLoss, as_loss
 from jaxreg.matrices.features import as_file, is_on_devices, placed_beside
@@ -150,7 +150,7 @@ def _encoded(X: Streamed, y: Any, per_row: dict[str, Any], intercept: bool) -> E
 
 def _with_levels(y: Any) -> tuple[Any, Any, Any]:
     """The targets; the levels that their type lists, if it does; and whether they are ordered."""
-    if is_frame(y) and len((table := Table(y)).labels) == 1:
+    if is_frame(y) and len((table := Frame(y)).labels) == 1:
         column = table.column(table.labels[0])
     elif is_frame(y) or isinstance(y, np.ndarray | jax.Array | Remote | Mapping | list | tuple):
         return y, None, False

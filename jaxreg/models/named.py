@@ -6,7 +6,7 @@ from typing import Any
 from narwhals.dependencies import is_pandas_dataframe
 
 from jaxreg.frames.columns import Column
-from jaxreg.frames.tables import Table, is_frame
+from jaxreg.frames.tables import Frame, is_frame
 from jaxreg.matrices.features import as_file
 
 
@@ -21,7 +21,7 @@ def labels_of(X: Any) -> tuple[Hashable, ...]:
     """A stream has all the columns of its file, whichever were chosen as features."""
     if as_file(X):
         return X.source.names
-    return Table(X).labels if is_frame(X) else ()
+    return Frame(X).labels if is_frame(X) else ()
 
 
 def column_of(X: Any, argument: str, label: Hashable) -> Column:
@@ -30,4 +30,4 @@ def column_of(X: Any, argument: str, label: Hashable) -> Column:
         raise ValueError(f"{argument} names the column {label!r}, but X {lack}.")
     if as_file(X):
         return Column.of(X.source.column(X.place_of(label)))
-    return Table(X).column(label)
+    return Frame(X).column(label)

@@ -20,7 +20,7 @@ from jaxreg.solving.linear.shifts import for_outputs, shift_directions
 _COARSE_FLOOR = 1e-5
 
 
-class Design(NamedTuple):
+class ColumnSpace(NamedTuple):
     """What the columns allow."""
 
     #: Combinations of the centred columns that change no prediction, as columns, or None.
@@ -31,7 +31,7 @@ class Design(NamedTuple):
     def rank(self, features: int) -> int:
         return features - (0 if self.null_space is None else self.null_space.shape[1])
 
-    def among(self, free: np.ndarray) -> "Design":
+    def among(self, free: np.ndarray) -> "ColumnSpace":
         """With only the combinations that the `free` features, and the intercept, can make."""
         if self.null_space is None or free.all():
             return self
@@ -75,11 +75,11 @@ class Design(NamedTuple):
         return arrangement.joined(columns.T.reshape(tables.shape), arrangement.extra(params))
 
 
-def examine(objective: LinearObjective, sample: LinearObjective | None = None) -> Design:
+def examine(objective: LinearObjective, sample: LinearObjective | None = None) -> ColumnSpace:
     """Find the null space of the rows that have any weight, from the `sample` if that will do."""
     for rows in (objective,) if sample is None else (sample, objective):
         if is_clearly_regular(plain_gram(rows)[0]):
-            return Design()
+            return ColumnSpace()
         design, bounds = _by_singular_values(Curvature.of_root(_plain_root(rows)), rows)
         if rows is objective or design.null_space is None:
             break
@@ -121,7 +121,9 @@ def _plain_root(objective: LinearObjective) -> Any:
     return stacked_root(objective.matrix, rows_of, objective.rows)[0]
 
 
-def _by_singular_values(curvature: Curvature, rows: LinearObjective) -> tuple[Design, np.ndarray]:
+def _by_singular_values(
+    curvature: Curvature, rows: LinearObjective
+) -> tuple[ColumnSpace, np.ndarray]:
     """The design, and for each null direction the most that rounding could make of X times it."""
     directions, scale, singular = curvature.directions, curvature.scale, np.sqrt(curvature.values)
     eps = np.finfo(scale.dtype).eps
@@ -133,12 +135,12 @@ def _by_singular_values(curvature: Curvature, rows: LinearObjective) -> tuple[De
     null = singular <= np.minimum(bounds, 0.01)
     ill_conditioned = bool(np.any(singular[~null] ** 2 < 10 * weak_curvature(scale)))
     if not null.any():
-        return Design(None, ill_conditioned), bounds[null]
+        return ColumnSpace(None, ill_conditioned), bounds[null]
     # In the user's units, rounding in an unrelated column of tiny values would look like a share.
     basis = directions[:, null]
     blur = bounds[null].max() / np.min(singular[~null], initial=1)
     basis = np.where(np.linalg.norm(basis, axis=1, keepdims=True) <= min(blur, 1e-3), 0, basis)
-    return Design((basis / scale[:, None]).astype(scale.dtype), ill_conditioned), bounds[null]
+    return ColumnSpace((basis / scale[:, None]).astype(scale.dtype), ill_conditioned), bounds[null]
 
 
 @a_pass

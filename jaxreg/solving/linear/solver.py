@@ -31,7 +31,7 @@ from jaxreg.solving.defaults import MOST_PROXIMAL_NEWTON_SIZE
 from jaxreg.solving.linear.moments import Moments
 from jaxreg.solving.linear.polishing import polished
 from jaxreg.solving.linear.quick import quickly
-from jaxreg.solving.linear.rank import Design, examine, is_clearly_regular
+from jaxreg.solving.linear.rank import ColumnSpace, examine, is_clearly_regular
 from jaxreg.solving.linear.separation import diagnose
 from jaxreg.solving.linear.stages import Journal, Stride, carefully
 from jaxreg.solving.linear.start import usable_start
@@ -72,7 +72,7 @@ class LinearSolver:
     """Solves for one X, y and weights. What it learns of them serves the next penalty too."""
 
     def __init__(self) -> None:
-        self.design: Design | None = None
+        self.design: ColumnSpace | None = None
         #: At the last solution, if the test formed it from all the rows.
         self.hessian: np.ndarray | None = None
         self._steering = Steering()
@@ -132,7 +132,7 @@ class LinearSolver:
             self._smooth = smooth = self._precisely(smooth)
         coarse, wants_design = bool(sample and sample.coarse), with_rank or self._has_free_columns
         if wants_design and smooth.loss.is_scalar and is_clearly_regular(steering.gram, coarse):
-            self.design = Design()
+            self.design = ColumnSpace()
             return
         if coarse and not is_clearly_regular(steering.hessian, coarse):
             self._coarse, steering.gram = False, None
@@ -275,7 +275,7 @@ class LinearSolver:
         """`smooth`, told of the directions in which the whole objective is constant."""
         if self._task.bounded:
             return smooth
-        return (self.design or Design()).pinning(smooth, self._free)
+        return (self.design or ColumnSpace()).pinning(smooth, self._free)
 
     @property
     def _has_free_columns(self) -> bool:
