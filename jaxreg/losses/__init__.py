@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from jaxreg.losses.classes import logistic, multinomial, ordinal, probit
+from jaxreg.losses.classes import hinge, logistic, multinomial, ordinal, probit
 from jaxreg.losses.counts import negative_binomial, poisson
 from jaxreg.losses.facts import Loss, loss
-from jaxreg.losses.measurements import gamma, huber, squared, student_t
+from jaxreg.losses.measurements import gamma, huber, quantile, squared, student_t, tweedie
 
 __all__ = [
     "Loss",
     "gamma",
+    "hinge",
     "huber",
     "logistic",
     "loss",
@@ -18,8 +19,10 @@ __all__ = [
     "ordinal",
     "poisson",
     "probit",
+    "quantile",
     "squared",
     "student_t",
+    "tweedie",
 ]
 
 #: By name. Those with settings are functions that make a loss.

@@ -1,4 +1,4 @@
-"""Losses for classes. Each is the negative log of the probability of the row's class."""
+"""Losses for classes. All but the hinge are the negative log of the probability of a class."""
 
 from typing import Any
 
@@ -16,9 +16,13 @@ def _orderings(share: jax.Array, trials: jax.Array) -> jax.Array:
     return gammaln(trials * share + 1) + gammaln(trials * (1 - share) + 1) - gammaln(trials + 1)
 
 
+def _side(z: jax.Array) -> jax.Array:
+    return (z > 0).astype(int)
+
+
 _for_classes = loss(likelihood=True, constant=lambda y, _: 0.0)
 _for_two_classes = _for_classes(
-    classify=lambda z: (z > 0).astype(int),
+    classify=_side,
     domain=lambda y: (y >= 0) & (y <= 1),
     targets="0 or 1 (or a share between them)",
     pooled_constant=_orderings,
@@ -45,6 +49,12 @@ def probit(z: jax.Array, y: jax.Array) -> jax.Array:
     # An outcome that has no share is given a harmless z, since its log could be infinite.
     ones, zeros = log_normal_cdf(jnp.where(y == 0, 0, z)), log_normal_cdf(jnp.where(y == 1, 0, -z))
     return -y * ones - (1 - y) * zeros
+
+
+@loss(classify=_side, domain=lambda y: (y == 0) | (y == 1), targets="0 or 1")
+def hinge(z: jax.Array, y: jax.Array) -> jax.Array:
+    """max(0, 1 − z) if y is 1, and max(0, 1 + z) if it is 0: with `l2`, a support vector machine."""
+    return jnp.maximum(1 - (2 * y - 1) * z, 0)
 
 
 @_for_many_classes(mean=jax.nn.softmax, classes="unordered", outputs=lambda y: int(y.max()) + 1)

@@ -1,6 +1,7 @@
 """Losses for measured targets."""
 
 import math
+import numbers
 from typing import Any
 
 import jax
@@ -53,6 +54,39 @@ def huber(delta: float = 1.0) -> Loss:
         return within * (z - y - 0.5 * within)
 
     return loss(huber)
+
+
+@with_settings
+def quantile(q: float = 0.5) -> Loss:
+    """q·r for a residual r = y − z above zero, and (q − 1)·r below it: quantile regression."""
+    require_number("q", q, positive=True, below=1)
+    q = float(q)
+
+    def quantile(z: jax.Array, y: jax.Array) -> jax.Array:
+        return jnp.where(y > z, q, q - 1) * (y - z)
+
+    return loss(quantile)
+
+
+@with_settings
+def tweedie(power: float = 1.5) -> Loss:
+    """Targets whose variance is a multiple of the mean to this `power`, with z the log of the mean."""
+    if isinstance(power, bool) or not (isinstance(power, numbers.Real) and math.isfinite(power)):
+        raise ValueError(f"power must be a finite number, not {power!r}.")
+    power, facts = float(power), dict[str, Any]()
+    if power >= 2:
+        facts = {"domain": lambda y: y > 0, "targets": "positive"}
+    elif power > 0:
+        facts = {"domain": lambda y: y >= 0, "targets": "at least 0"}
+
+    def integral(z: jax.Array, rate: float) -> jax.Array:
+        return jnp.exp(rate * z) / rate if rate else z
+
+    @loss(mean=jnp.exp, likelihood=True, dispersion=True, **facts)
+    def tweedie(z: jax.Array, y: jax.Array) -> jax.Array:
+        return integral(z, 2 - power) - y * integral(jnp.where(y == 0, 0.0, z), 1 - power)
+
+    return tweedie
 
 
 @with_settings

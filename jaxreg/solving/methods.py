@@ -8,6 +8,7 @@ from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.precision import to_host, under_transformation
 from jaxreg.solving.defaults import default_optimizers, first_success
+from jaxreg.solving.kinks.solver import across_kinks
 from jaxreg.solving.linear.rank import examine
 from jaxreg.solving.linear.separation import diagnose
 from jaxreg.solving.linear.shifts import summing_to_zero
@@ -62,11 +63,15 @@ class Solver:
             journal = Journal(request, request.limits(task, None))
             if (saved := journal.resume(task)) is not None:
                 task = task._replace(start=saved, start_is_given=True)
-            if suits_working_set(task, request):
+            if kinked := across_kinks(task, journal):
+                result, design = kinked
+            elif suits_working_set(task, request):
                 result = self._working_set.solve(task, journal)
             else:
                 result = self._linear.solve(task.centred(), journal, with_rank)
                 design, hessian = self._linear.design, self._linear.hessian
+            if not kinked and (kinked := across_kinks(task, journal, after=result)):
+                (result, design), hessian = kinked, None
         if design is None and with_rank and can_find_rank(problem, smooth) and not is_wide(problem):
             design = examine(smooth)
         if smooth.ignores_shifts and result.converged and not task.bounded:

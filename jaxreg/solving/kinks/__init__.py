@@ -1,0 +1,1 @@
+"""The default method for a linear model whose convex loss has kinks."""
