@@ -11,9 +11,9 @@ import polars as pl
 
 from jaxreg.cli.arguments import ColumnOptions, FileOptions, RowOptions, split_labels, split_names
 from jaxreg.cli.console import counted
-from jaxreg.cli.terms import Terms
+from jaxreg.cli.terms import Roles
 from jaxreg.reading import columns
-from jaxreg.reading.columns import Kind
+from jaxreg.reading.columns import Content
 from jaxreg.reading.formats import read_table
 from jaxreg.reading.options import Options
 from jaxreg.reading.table import Table, listed
@@ -26,9 +26,9 @@ MAX_FOUND_LEVELS = 1000
 class Dataset:
     #: Numbers are Float64 and categories are Enum. No value is missing.
     table: Table
-    terms: Terms
+    terms: Roles
     #: The columns that cannot be features, and what they hold.
-    left_out: dict[str, Kind]
+    left_out: dict[str, Content]
     dropped: int
     #: Each row's cluster, numbered.
     clusters: np.ndarray | None
@@ -103,11 +103,11 @@ def read_dataset(
             "--clusters."
         )
     ignored = table.find_all(given.ignore, "--ignore")
-    terms = Terms.of(table, given.target, formula, per_row, ignored)
+    terms = Roles.of(table, given.target, formula, per_row, ignored)
     return typed_dataset(table, terms, given, None if given.drop_missing else "--drop-missing")
 
 
-def typed_dataset(table: Table, terms: Terms, given: ColumnOptions, remedy: str | None) -> Dataset:
+def typed_dataset(table: Table, terms: Roles, given: ColumnOptions, remedy: str | None) -> Dataset:
     """With a `remedy`, a missing value is an error that suggests it."""
     declared = table.find_all(given.category, "--category")
     ordered_by: Literal["option", "file"] | None = None
@@ -128,7 +128,7 @@ def typed_dataset(table: Table, terms: Terms, given: ColumnOptions, remedy: str 
     return Dataset(table, terms, left_out, int(np.sum(~complete)), numbers, ordered_by)
 
 
-def _in_order(table: Table, terms: Terms, order: str) -> Table:
+def _in_order(table: Table, terms: Roles, order: str) -> Table:
     if terms.source.is_expression:
         raise ValueError("--order is for a target that is a column, not an expression.")
     levels = split_labels("--order", order)
@@ -136,12 +136,12 @@ def _in_order(table: Table, terms: Terms, order: str) -> Table:
     return table.with_frame(table.frame.with_columns(labels.cast(pl.Enum(levels))))
 
 
-def _kind(table: Table, name: str, terms: Terms, declared: list[str]) -> Kind:
+def _kind(table: Table, name: str, terms: Roles, declared: list[str]) -> Content:
     if name in terms.amounts:
-        return Kind.NUMBERS
+        return Content.NUMBERS
     # C() says that a column is a category. Numbers stay numbers, by which it may name a level.
     if name in declared or (name in terms.grouping and not columns.are_numbers(table, name)):
-        return Kind.CATEGORIES
+        return Content.CATEGORIES
     return columns.kind_of(table, name)
 
 
@@ -155,8 +155,8 @@ def _complete_rows(table: Table, typed: list[pl.Series], remedy: str | None) -> 
     return complete
 
 
-def _typed(table: Table, name: str, kind: Kind, is_declared: bool) -> pl.Series:
-    if kind is Kind.NUMBERS:
+def _typed(table: Table, name: str, kind: Content, is_declared: bool) -> pl.Series:
+    if kind is Content.NUMBERS:
         return columns.numbers(table, name, ", or pass the column to --category or --ignore")
     labels = columns.labels(table, name, as_typed=is_declared)
     if not is_declared and labels.n_unique() > MAX_FOUND_LEVELS:

@@ -10,7 +10,7 @@ import polars as pl
 from jaxreg.cli.arguments import ColumnOptions, FileOptions, RowOptions
 from jaxreg.cli.datasets import Dataset, typed_dataset
 from jaxreg.cli.model_commands import ModelOptions
-from jaxreg.cli.terms import Terms
+from jaxreg.cli.terms import Roles
 from jaxreg.reading import limits
 from jaxreg.reading.formats import series, with_parquet_notes
 from jaxreg.reading.naming import UNNAMED, named, numbers_the_rows
@@ -39,7 +39,7 @@ def streamed_dataset(
     limits.require_within(limits.MAX_COLUMNS, len(source.names), "columns", str(file))
     header, places = _header(file, source)
     ignored = header.find_all(given.ignore, "--ignore")
-    terms = Terms.of(header, given.target, None, per_row, ignored)
+    terms = Roles.of(header, given.target, None, per_row, ignored)
     texts = [name for name in terms.features if not source.holds_numbers(places[name])]
     if texts and model.stream:
         raise ValueError(

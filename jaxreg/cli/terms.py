@@ -13,11 +13,11 @@ from jaxreg.frames.factors import FactorSource
 from jaxreg.frames.formulas import Formula, columns_in
 from jaxreg.frames.rows import Sample
 from jaxreg.frames.targets import computed_target
-from jaxreg.reading.columns import Kind
+from jaxreg.reading.columns import Content
 from jaxreg.reading.table import Table, listed
 
 
-class Terms(NamedTuple):
+class Roles(NamedTuple):
     #: A column, or the expression on a formula's left side.
     source: FactorSource
     features: list[str]
@@ -38,7 +38,7 @@ class Terms(NamedTuple):
         formula: str | None,
         given: RowOptions,
         ignored: Collection[str],
-    ) -> "Terms":
+    ) -> "Roles":
         roles = {role: table.find(name, f"--{role}") for role, name in vars(given).items() if name}
         per_row = RowOptions(**roles)
         free = [name for name in table.names if name not in (*roles.values(), *ignored)]
@@ -90,7 +90,7 @@ class Terms(NamedTuple):
         used = {*self.right_side, *self.source.columns()}
         return [name for name in table.names if name in used]
 
-    def without(self, unusable: dict[str, Kind], table: Table) -> "Terms":
+    def without(self, unusable: dict[str, Content], table: Table) -> "Roles":
         """Leave out such features, unless the user asked for them by name."""
         named = {*self.source.columns(), *self._mentioned()}
         for name, kind in unusable.items():

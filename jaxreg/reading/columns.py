@@ -12,7 +12,7 @@ from jaxreg.reading.table import Table, listed
 _FEW_LEVELS = 20
 
 
-class Kind(enum.StrEnum):
+class Content(enum.StrEnum):
     NUMBERS = "numbers"
     CATEGORIES = "categories"
     DATES = "dates or times"
@@ -22,37 +22,37 @@ class Kind(enum.StrEnum):
 
     @property
     def is_usable(self) -> bool:
-        return self in (Kind.NUMBERS, Kind.CATEGORIES)
+        return self in (Content.NUMBERS, Content.CATEGORIES)
 
 
-def kind_of(table: Table, name: str) -> Kind:
+def kind_of(table: Table, name: str) -> Content:
     column = table.frame[name]
     if column.dtype.is_nested() or column.dtype == pl.Binary:
-        return Kind.NESTED
+        return Content.NESTED
     if column.dtype.is_temporal():
-        return Kind.DATES
+        return Content.DATES
     if column.null_count() == len(column):
-        return Kind.EMPTY
+        return Content.EMPTY
     if column.dtype in (pl.Categorical, pl.Enum, pl.Boolean):
-        return Kind.CATEGORIES
+        return Content.CATEGORIES
     if column.dtype.is_numeric() or _are_plain_numbers(column):
-        return Kind.NUMBERS
+        return Content.NUMBERS
     texts = _without(_texts(column), cells.MISSING).drop_nulls()
     if texts.is_empty():
-        return Kind.EMPTY
+        return Content.EMPTY
     if _mostly(texts, cells.DATE):
-        return Kind.DATES
+        return Content.DATES
     values = _without(texts, cells.MISSING_NUMBER).drop_nulls()
     if _mostly(values, cells.QUANTITY) and not _are_bands(values):
-        return Kind.NUMBERS
+        return Content.NUMBERS
     levels = texts.n_unique()
     is_unique = levels == len(column) > 3 or levels > max(_FEW_LEVELS, len(column) / 2)
-    return Kind.IDENTIFIERS if is_unique else Kind.CATEGORIES
+    return Content.IDENTIFIERS if is_unique else Content.CATEGORIES
 
 
 def are_numbers(table: Table, name: str) -> bool:
     """Whether every cell is a number, or missing."""
-    if kind_of(table, name) is not Kind.NUMBERS:
+    if kind_of(table, name) is not Content.NUMBERS:
         return False
     column = table.frame[name]
     if column.dtype.is_numeric() or _are_plain_numbers(column):
@@ -95,7 +95,7 @@ def labels(table: Table, name: str, as_typed: bool = False) -> pl.Series:
         declared = _texts(column.dtype.categories).drop_nulls().unique(maintain_order=True)
         return _texts(column).cast(pl.Enum(declared))
     texts = _texts(column)
-    if not as_typed or kind_of(table, name) is Kind.NUMBERS:
+    if not as_typed or kind_of(table, name) is Content.NUMBERS:
         texts = _without(texts, cells.MISSING)
     counts = texts.alias("label").drop_nulls().value_counts()
     spellings = counts.sort("count", "label", descending=True)["label"]
@@ -137,7 +137,7 @@ def group_numbers(table: Table, name: str, as_typed: bool = False) -> pl.Series:
 
 def _texts(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested():
-        raise ValueError(f"Column {column.name!r} holds {Kind.NESTED}, which cannot be used.")
+        raise ValueError(f"Column {column.name!r} holds {Content.NESTED}, which cannot be used.")
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return column.cast(pl.String).str.strip_chars().str.normalize("NFC").replace("", None)

@@ -13,39 +13,40 @@ from jaxreg.reading.damage import read_as
 from jaxreg.reading.naming import named
 from jaxreg.reading.options import Options
 from jaxreg.reading.signatures import Format, format_of
-from jaxreg.reading.sources import CHUNK_BYTES, Source
+from jaxreg.reading.sources import RawFile
 from jaxreg.reading.table import Table, listed
 from jaxreg.reading.workbooks import read_xlsx
 
 if TYPE_CHECKING:
     from jaxreg.reading.parquet import Parquet
 
+# Some two hundred rows of a usual table; of a very wide one, a few below any titles.
+_HEAD_LENGTH, _HEAD_LINES = 2**18, 30
 _TOTAL = r"(?i)^(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?$"
 
 
 def read_table(path: Path, options: Options) -> Table:
-    source = Source.of(path)
+    source = RawFile.of(path)
     readers = {Format.PARQUET: _read_parquet, Format.XLSX: read_xlsx, Format.NPY: _read_npy}
     table = readers.get(format_of(source.content), _read_text)(source, options)
     _require_no_totals(table)
     return table
 
 
-def _read_text(source: Source, options: Options) -> Table:
-    if source.size > CHUNK_BYTES and not options.encoding and not libsvm.is_libsvm(source.head()):
-        table = delimited.read_in_bulk(source, options)
-        if table is not None:
-            return table
-    text, encoding = source.decoded(options.encoding)
-    if libsvm.is_libsvm(text) and not options.separator:
-        return libsvm.read_libsvm(text, source)
-    table = delimited.read_by_rows(text, source.name, options)
+def _read_text(source: RawFile, options: Options) -> Table:
+    source, encoding = source.in_utf8(options.encoding)
+    head = source.text(0, options.skip_lines + _HEAD_LINES, _HEAD_LENGTH)
+    longest = max(map(len, head.splitlines()), default=0)
+    limits.require_within(limits.MAX_LINE_LENGTH, longest, "characters in a line", source.name)
+    if libsvm.is_libsvm(head.encode()) and not options.separator:
+        return libsvm.read_libsvm(source.text().encode(), source.name)
+    table = delimited.read_delimited(source, head, options)
     if encoding.startswith("utf") or options.encoding:
         return table
     return table.noting(f"the --encoding is {encoding}")
 
 
-def _read_parquet(source: Source, options: Options) -> Table:
+def _read_parquet(source: RawFile, options: Options) -> Table:
     from jaxreg.reading.parquet import Parquet  # slow to import
 
     parquet = Parquet(source.name, source.content, options.copied)
@@ -74,7 +75,7 @@ def with_parquet_notes(table: Table, parquet: "Parquet") -> Table:
     return dataclasses.replace(table, keys=len(parquet.keys))
 
 
-def _read_npy(source: Source, options: Options) -> Table:
+def _read_npy(source: RawFile, options: Options) -> Table:
     with source.open() as file, read_as("a table of numbers", source.name):
         array = np.load(file, allow_pickle=False)
         if array.ndim not in (1, 2) or array.dtype.kind not in "biufUV":
@@ -86,7 +87,7 @@ def _read_npy(source: Source, options: Options) -> Table:
 
 
 def _typed_table(
-    source: Source, frame: pl.DataFrame, header: Sequence[str] | None, options: Options
+    source: RawFile, frame: pl.DataFrame, header: Sequence[str] | None, options: Options
 ) -> Table:
     lines = np.arange(1, frame.height + 1)
     return named(Table(source.name, frame, lines, "row", decimal=options.decimal), header, options)

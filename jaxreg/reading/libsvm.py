@@ -10,7 +10,6 @@ import polars as pl
 
 from jaxreg.reading import limits
 from jaxreg.reading.damage import read_as
-from jaxreg.reading.sources import Source
 from jaxreg.reading.table import Table
 
 # No digit can match in two ways, or a row that fails would be tried in all of them.
@@ -27,23 +26,23 @@ def is_libsvm(text: bytes) -> bool:
     return 2 * len(fitting) >= len(rows) and any(map(_has_entry, fitting))
 
 
-def read_libsvm(text: bytes, source: Source) -> Table:
+def read_libsvm(text: bytes, source: str) -> Table:
     from sklearn.datasets import load_svmlight_file  # slow to import
 
-    with read_as("LIBSVM", source.name):
+    with read_as("LIBSVM", source):
         try:
             # Guessing where indices start would shift a file that happens to lack the first.
             X, y = load_svmlight_file(io.BytesIO(text), zero_based=True)
         except ValueError:
-            _require_rows(text, source.name)
+            _require_rows(text, source)
             raise
     if not np.isfinite(X.data).all():
-        _require_rows(text, source.name)
-    limits.require_within(limits.MAX_SPARSE_COLUMNS, X.shape[1] - 1, "columns", source.name)
+        _require_rows(text, source)
+    limits.require_within(limits.MAX_SPARSE_COLUMNS, X.shape[1] - 1, "columns", source)
     lines = np.array([line for line, _ in _rows(text)])
     first = 0 if (X.indices == 0).any() else 1
     labels = pl.DataFrame({"label": y})
-    return Table(source.name, labels, lines, sparse=X[:, first:], first_index=first)
+    return Table(source, labels, lines, sparse=X[:, first:], first_index=first)
 
 
 def _rows(text: bytes) -> Iterator[tuple[int, bytes]]:

@@ -1,14 +1,12 @@
-"""Splitting lines into cells, and finding which character does that."""
+"""Finding which character separates the cells."""
 
-import csv
 import io
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from jaxreg.reading import cells, limits
-from jaxreg.reading.layout import Row, sampled, usual_width
+from jaxreg.reading import cells, tidying
 from jaxreg.reading.options import Options
+from jaxreg.reading.outline import Row, sampled, usual_width
 
 # Commas also mark decimals, and spaces also part words, so these two lose a tie.
 _PLAIN, _DOUBTFUL = "\t;|", ", "
@@ -16,21 +14,12 @@ _is_remark = re.compile(r"#[\w ]{1,40}: ").match  # such as "# Source: census"
 _holds_separator = re.compile("[,;|]").search
 
 
-def split(text: bytes, separator: str, source: str, skip_lines: int) -> Iterator[Row]:
-    """The rows of UTF-8 `text` that hold anything."""
-    lines = _lines(text, separator, source, skip_lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for raw in reader:
-            stripped = list(map(str.strip, raw))
-            if any(stripped):
-                yield Row(line, stripped)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(
-            f"{source}, line {line}: a quotation mark is stray, or a cell too long ({error})."
-        ) from None
+def sample_of(head: str, separator: str, source: str, options: Options) -> list[Row]:
+    lines, skipped = io.StringIO(head, newline=None).readlines(), options.skip_lines
+    while skipped < len(lines) and _is_remark(lines[skipped]):
+        skipped += 1
+    rows = tidying.plain_rows("".join(lines[skipped:]), separator, skipped + 1)
+    return sampled((Row.of(line, row.split(tidying.SEPARATOR)) for line, row in rows), source)
 
 
 class _Merit(NamedTuple):
@@ -44,11 +33,11 @@ class _Merit(NamedTuple):
     minus_texts: int = 0
 
 
-def find_separator(text: bytes, source: str, options: Options) -> str:
+def find_separator(head: str, source: str, options: Options) -> str:
     """The one that yields most numbers, in rows of equal length."""
     if options.separator:
         return options.separator
-    merits = {mark: _merit(text, mark, source, options) for mark in _PLAIN + _DOUBTFUL}
+    merits = {mark: _merit(head, mark, source, options) for mark in _PLAIN + _DOUBTFUL}
     tabs, spaces = merits["\t"], merits[" "]
     # Splitting at spaces splits at tabs too, and may find more numbers, as in "5 March 2024".
     has_text = -2 * spaces.minus_texts > spaces.even_rows
@@ -57,8 +46,8 @@ def find_separator(text: bytes, source: str, options: Options) -> str:
     return max(merits, key=merits.__getitem__)
 
 
-def _merit(text: bytes, separator: str, source: str, options: Options) -> _Merit:
-    rows = sampled(_until_error(text, separator, source, options), source)
+def _merit(head: str, separator: str, source: str, options: Options) -> _Merit:
+    rows = sample_of(head, separator, source, options)
     if not rows:
         return _Merit()
     length = usual_width(len(row.cells) for row in rows)
@@ -74,25 +63,3 @@ def _merit(text: bytes, separator: str, source: str, options: Options) -> _Merit
         is_plain=separator in _PLAIN,
         minus_texts=-len(texts),
     )
-
-
-def _until_error(text: bytes, separator: str, source: str, options: Options) -> Iterator[Row]:
-    try:
-        yield from split(text, separator, source, options.skip_lines)
-    except ValueError:
-        return
-
-
-def _lines(text: bytes, separator: str, source: str, skip_lines: int) -> Iterator[str]:
-    stream = io.TextIOWrapper(io.BytesIO(text), "utf-8-sig")
-    space_after_quote = re.compile(f'" +(?={re.escape(separator)}|$)')
-    for index, line in enumerate(iter(lambda: stream.readline(limits.MAX_LINE_LENGTH + 1), "")):
-        limits.require_within(limits.MAX_LINE_LENGTH, len(line), "characters in a line", source)
-        if index == skip_lines and _is_remark(line):
-            skip_lines += 1
-        if index < skip_lines:
-            yield ""
-        elif separator == " ":
-            yield line.replace("\t", " ").strip()
-        else:
-            yield space_after_quote.sub('"', line) if '" ' in line else line

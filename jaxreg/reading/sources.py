@@ -2,28 +2,25 @@
 
 import gzip
 import io
+import itertools
 import sys
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
-
-import charset_normalizer
 
 from jaxreg.reading import limits
 from jaxreg.reading.damage import read_as
 from jaxreg.reading.signatures import Format, format_of
 
 CHUNK_BYTES = 2**20
-# Among many code pages, a few accented letters are too little to choose by.
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
-class Source(NamedTuple):
+class RawFile(NamedTuple):
     name: str
     #: A folder or a plain file stays on disk, where polars can map it.
     content: Path | bytes
 
     @classmethod
-    def of(cls, path: Path) -> "Source":
+    def of(cls, path: Path) -> "RawFile":
         """The path `-` is standard input."""
         name = "standard input" if str(path) == "-" else str(path)
         if str(path) == "-":
@@ -47,25 +44,32 @@ class Source(NamedTuple):
         content = self.content
         return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
 
-    def head(self) -> bytes:
-        with self.open() as file:
-            return file.read(CHUNK_BYTES)
+    def in_utf8(self, encoding: str | None) -> tuple["RawFile", str]:
+        """Also returns the encoding that the file had."""
+        with self.open() as file, read_as("text (see --encoding)", self.name):
+            # ASCII says nothing of the encoding, so most large files are never decoded.
+            chunks = iter(lambda: file.read(CHUNK_BYTES), b"")
+            odd = b"".join(chunk for chunk in chunks if not chunk.isascii() or b"\0" in chunk)
+            encoding = encoding or (_encoding_of(odd) if odd else "utf-8")
+            if "\0" in odd.decode(encoding, "replace"):
+                raise ValueError(
+                    f"{self.name} is not a text file, nor Parquet, xlsx or npy. Save the table as "
+                    "CSV, or name its encoding with --encoding."
+                )
+            file.seek(0)
+            text = (odd if encoding == "utf-8" else file.read()).decode(encoding)
+        return self if encoding == "utf-8" else RawFile(self.name, text.encode()), encoding
 
-    def decoded(self, encoding: str | None) -> tuple[bytes, str]:
-        """The text as UTF-8, and the encoding that it had."""
-        candidates = [encoding] if encoding else _USUAL_ENCODINGS
-        with self.open() as file:
-            matches = charset_normalizer.from_fp(
-                file, cp_isolation=candidates, threshold=100, preemptive_behaviour=False
-            )
-        # Nearly any bytes are valid cp1252, which the ranking may prefer even for true UTF-8.
-        match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-        if match is None or "\0" in str(match):
-            raise ValueError(
-                f"{self.name} is not a text file in {', '.join(candidates)}, nor Parquet, xlsx or "
-                "npy. Save the table as CSV, or name its encoding with --encoding."
-            )
-        return str(match).encode(), match.encoding
+    def text(self, start: int = 0, stop: int | None = None, more: int = 0) -> str:
+        """Those lines of a file in UTF-8, and the next that hold about `more` characters."""
+        with io.TextIOWrapper(self.open(), "utf-8-sig", newline="") as stream:
+            return "".join([*itertools.islice(stream, start, stop), *stream.readlines(more)])
+
+
+def _encoding_of(content: bytes) -> str:
+    from bs4 import UnicodeDammit  # slow to import
+
+    return str(UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).original_encoding)
 
 
 def _drained(stream: BinaryIO, name: str, packed: int | None = None) -> bytes:

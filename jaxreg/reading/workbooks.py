@@ -5,17 +5,19 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from jaxreg.reading import limits
 from jaxreg.reading.damage import read_as
-from jaxreg.reading.grids import gathered
-from jaxreg.reading.layout import Row, find_layout, sampled
 from jaxreg.reading.naming import named
 from jaxreg.reading.options import Options
-from jaxreg.reading.sources import Source
+from jaxreg.reading.outline import Row, find_outline, sampled
+from jaxreg.reading.sources import RawFile
 from jaxreg.reading.table import Table, find_name, listed
 
 
-def read_xlsx(source: Source, options: Options) -> Table:
+def read_xlsx(source: RawFile, options: Options) -> Table:
     import openpyxl  # slow to import
 
     # openpyxl warns of styles and extensions that it skips, which hold no data.
@@ -28,11 +30,16 @@ def read_xlsx(source: Source, options: Options) -> Table:
         rows = _rows(sheet, options)
         sample = sampled(rows, source.name)
         length = max((len(row.cells) for row in sample), default=0)
-        layout = find_layout([_padded(row, length) for row in sample], source.name, options)
-        frame, lines = gathered((_padded(row, length) for row in rows), layout, source.name)
+        outline = find_outline([_padded(row, length) for row in sample], source.name, options)
+        body = [*outline.body, *rows]
+    limits.require_shape(len(body), outline.width, source.name)
+    cells = [_padded(row, outline.width).fitted(outline.width, source.name) for row in body]
+    schema = dict.fromkeys(map(str, range(outline.width)), pl.String)
+    frame = pl.DataFrame(cells, schema, orient="row").select(pl.all().replace("", None))
+    lines = np.array([row.line for row in body])
     notes = (f"the sheet is {sheet.title!r} (see --sheet)",) * (len(book.worksheets) > 1)
-    table = Table(source.name, frame, lines, "row", True, options.decimal, notes + layout.notes)
-    return named(table, layout.header, options)
+    table = Table(source.name, frame, lines, "row", True, options.decimal, notes + outline.notes)
+    return named(table, outline.header, options)
 
 
 def _chosen_sheet(book: Any, source: str, options: Options) -> Any:

@@ -25,7 +25,7 @@ def values():
 
     def column(table, name):
         kind = columns.kind_of(table, name)
-        read = columns.numbers if kind is columns.Kind.NUMBERS else columns.labels
+        read = columns.numbers if kind is columns.Content.NUMBERS else columns.labels
         return read(table, name).to_list() if kind.is_usable else kind
 
     return lambda table: {name: column(table, name) for name in table.names}

@@ -1,7 +1,7 @@
 import pytest
 
 from jaxreg.reading import columns
-from jaxreg.reading.columns import Kind
+from jaxreg.reading.columns import Content
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def table_of(read):
     ["2024-03-05", "5.3.2024", "03/05/24", "5 March 2024", "Mar 5, 2024", "05-MAR-24", "10:30"],
 )
 def test_dates_are_never_categories(date, table_of):
-    assert columns.kind_of(table_of([date] * 5), "x") is Kind.DATES
+    assert columns.kind_of(table_of([date] * 5), "x") is Content.DATES
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def test_dates_are_never_categories(date, table_of):
     ["126:30:00", "-1:30", "2 days, 2:30:00", "-1 days +23:00:00", "1.02:30:00", "P1DT2H30M"],
 )
 def test_nor_are_durations(duration, table_of):
-    assert columns.kind_of(table_of([duration] * 5), "x") is Kind.DATES
+    assert columns.kind_of(table_of([duration] * 5), "x") is Content.DATES
 
 
 @pytest.mark.parametrize(
@@ -52,15 +52,15 @@ def test_a_spreadsheets_errors_are_missing(error, table_of, values):
 @pytest.mark.parametrize(
     ("cells", "kind"),
     [
-        ([f"id-{n}" for n in range(5)], Kind.IDENTIFIERS),
-        ([f"remark {n % 70} of mine" for n in range(100)], Kind.IDENTIFIERS),
-        ([f"district {n % 30}" for n in range(100)], Kind.CATEGORIES),
-        (["May", "June", "May"], Kind.CATEGORIES),
-        (["A", "B", "7", "A"], Kind.CATEGORIES),
-        (["unknown"] * 20 + [1.5, 2.5, 3.5], Kind.NUMBERS),
-        (["<0.5"] * 9 + [">90", 0.7, 1.2, 3.4], Kind.NUMBERS),
-        (["1.5 kg", "2.5 kg", "1.5 kg"], Kind.NUMBERS),
-        (["NA", ""], Kind.EMPTY),
+        ([f"id-{n}" for n in range(5)], Content.IDENTIFIERS),
+        ([f"remark {n % 70} of mine" for n in range(100)], Content.IDENTIFIERS),
+        ([f"district {n % 30}" for n in range(100)], Content.CATEGORIES),
+        (["May", "June", "May"], Content.CATEGORIES),
+        (["A", "B", "7", "A"], Content.CATEGORIES),
+        (["unknown"] * 20 + [1.5, 2.5, 3.5], Content.NUMBERS),
+        (["<0.5"] * 9 + [">90", 0.7, 1.2, 3.4], Content.NUMBERS),
+        (["1.5 kg", "2.5 kg", "1.5 kg"], Content.NUMBERS),
+        (["NA", ""], Content.EMPTY),
     ],
 )
 def test_kinds(cells, kind, table_of):

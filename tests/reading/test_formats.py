@@ -8,12 +8,11 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from jaxreg.reading import limits
-from jaxreg.reading.columns import Kind
+from jaxreg.reading.columns import Content
 
 DAY = datetime.datetime(2024, 3, 5)
 COLUMNS = {"day": [DAY] * 3, "x": [1.234, None, 3.0], "city": ["a", "b", "a"], "y": [0, 1, 1]}
-EXPECTED = COLUMNS | {"day": Kind.DATES}
+EXPECTED = COLUMNS | {"day": Content.DATES}
 
 
 def written(write):
@@ -50,7 +49,7 @@ def test_durations_and_errors_in_a_spreadsheet(read, values):
     ratios = ["#DIV/0!"] * 4 + [1.5, "#REF!"]
     rows = zip(shifts, ratios, ["#VALUE!"] * 6, range(6), strict=True)
     found = values(read(workbook(data=[["shift", "ratio", "broken", "y"], *rows])))
-    assert (found["shift"], found["broken"]) == (Kind.DATES, Kind.EMPTY)
+    assert (found["shift"], found["broken"]) == (Content.DATES, Content.EMPTY)
     assert found["ratio"] == [None] * 4 + [1.5, None]
 
 
@@ -87,13 +86,12 @@ def test_refusals(content, cause, read):
         read(content)
 
 
-def test_enormous_expansion_is_refused(read, monkeypatch):
+def test_enormous_expansion_is_refused(read):
     def zipped(file):
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("xl/worksheets/sheet1.xml", repeated)
 
-    monkeypatch.setattr(limits, "ALWAYS_EXPANDED_BYTES", 2**20)
-    repeated = b"1,1\n" * 2**20
+    repeated = b"1,1\n" * (2**25 + 1)
     for content in gzip.compress(repeated), written(zipped):
         with pytest.raises(ValueError, match="bytes when expanded"):
             read(content)

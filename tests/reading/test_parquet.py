@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import jaxreg
 from jaxreg.reading import columns
-from jaxreg.reading.columns import Kind
+from jaxreg.reading.columns import Content
 
 FRAME = pd.DataFrame({"x": np.arange(6) + 0.5, "g": [1, 1, 2, 2, 3, 3], "y": np.arange(6.0) ** 2})
 GRADES = ["low", "mid", "high"]
@@ -151,7 +151,10 @@ def test_repeated_names_are_refused(path, assert_both_refuse):
 def test_pandas_own_types_are_left_out(path, read, values):
     months, spans = pd.period_range("2020", periods=6, freq="M"), pd.interval_range(0, 6)
     FRAME.assign(month=months, span=spans, x=FRAME.x.astype("float16")).to_parquet(path)
-    assert values(read(path)) == FRAME.to_dict("list") | {"month": Kind.DATES, "span": Kind.NESTED}
+    assert values(read(path)) == FRAME.to_dict("list") | {
+        "month": Content.DATES,
+        "span": Content.NESTED,
+    }
 
 
 def graded(labels, order=GRADES):

@@ -19,14 +19,26 @@ class Row(NamedTuple):
     #: With no space around them.
     cells: list[str]
 
+    @classmethod
+    def of(cls, line: int, cells: Iterable[str]) -> "Row":
+        return cls(line, [cell.strip() for cell in cells])
+
     @property
     def extent(self) -> int:
         """The number of cells, up to the last that holds anything."""
         blanks = itertools.takewhile(lambda cell: not cell, reversed(self.cells))
         return len(self.cells) - len(list(blanks))
 
+    def fitted(self, width: int, source: str) -> list[str]:
+        if len(self.cells) < width or self.extent > width:
+            raise ValueError(
+                f"{source}, line {self.line}: the row has {self.extent} of the table's {width} "
+                "values; a value is missing or stray, or the row is a note to remove."
+            )
+        return self.cells[:width]
 
-class Layout(NamedTuple):
+
+class Outline(NamedTuple):
     header: list[str] | None
     width: int
     #: The sampled rows of data.
@@ -50,7 +62,7 @@ def usual_width(widths: Iterable[int]) -> int:
     return max(counts, key=lambda width: (counts[width] * width, width))
 
 
-def find_layout(rows: list[Row], source: str, options: Options, spaced: bool = False) -> Layout:
+def find_outline(rows: list[Row], source: str, options: Options, spaced: bool = False) -> Outline:
     """`spaced` says that spaces separate the cells, and so split a title into words."""
     if not rows:
         raise ValueError(f"{source} holds no table.")
@@ -67,7 +79,7 @@ def find_layout(rows: list[Row], source: str, options: Options, spaced: bool = F
     header = _names(rows[top], shape.width) if has_header else None
     width = len(header) if header else min(shape.length, max(row.extent for row in body))
     notes = [f"the text above line {rows[top].line} is skipped"] * (top > 0)
-    return Layout(header, width, body, tuple(notes))
+    return Outline(header, width, body, tuple(notes))
 
 
 def _names(row: Row, width: int) -> list[str]:
