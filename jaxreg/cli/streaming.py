@@ -9,7 +9,7 @@ import polars as pl
 
 from jaxreg.cli.arguments import ColumnOptions, FileOptions, RowOptions
 from jaxreg.cli.datasets import Dataset, typed_dataset
-from jaxreg.cli.model_commands import ModelOptions
+from jaxreg.cli.model_options import ModelOptions
 from jaxreg.cli.terms import Roles
 from jaxreg.reading import limits
 from jaxreg.reading.formats import series, with_parquet_notes
@@ -33,9 +33,10 @@ def streamed_dataset(
         if model.stream:
             raise ValueError(f"{file} is streamed, which rules out {listed(used)}.")
         return None
-    from jaxreg.matrices.streamed import Streamed, stream  # imports JAX
+    from jaxreg.matrices.streamed import stream  # imports JAX
 
-    source = stream(file).source
+    whole = stream(file)
+    source = whole.source
     limits.require_within(limits.MAX_COLUMNS, len(source.names), "columns", str(file))
     header, places = _header(file, source)
     ignored = header.find_all(given.ignore, "--ignore")
@@ -52,7 +53,8 @@ def streamed_dataset(
     frame = pl.DataFrame({name: _column(source, places[name]) for name in needed})
     table = dataclasses.replace(header, frame=frame, lines=np.arange(source.rows) + 1)
     dataset = typed_dataset(table.noting("the rows are streamed"), terms, given, _REMEDY)
-    X = Streamed(source, [places[name] for name in terms.features], None, (*terms.features,))
+    X = whole.named([source.names[places[name]] for name in terms.features])
+    X.column_names = tuple(terms.features)
     return dataclasses.replace(dataset, streamed=X)
 
 

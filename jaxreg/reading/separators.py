@@ -48,6 +48,8 @@ def find_separator(head: str, source: str, options: Options) -> str:
 
 def _merit(head: str, separator: str, source: str, options: Options) -> _Merit:
     rows = sample_of(head, separator, source, options)
+    # A quotation mark is left open where a separator is found within quotes.
+    rows = [row for row in rows if not any(cell.startswith('"') for cell in row.cells)]
     if not rows:
         return _Merit()
     length = usual_width(len(row.cells) for row in rows)

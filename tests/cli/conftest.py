@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,3 +36,16 @@ def homes(command):
     frame = frame.assign(price=np.exp(price / 4))
     frame.to_csv("homes.csv", index=False)
     return frame
+
+
+@pytest.fixture
+def held_out(command):
+    """The rows that these options hold out: given a column to itself, such a row leaves it at 0."""
+
+    def mask(frame, options):
+        own = pd.DataFrame(np.eye(len(frame))).add_prefix("row ")
+        own.join(frame).to_parquet("marked")
+        coef = json.loads(command(f"fit marked {options} --l2 1 --json").stdout)["coef"]
+        return np.array([pd.Series(coef[name]).abs().max() < 1e-12 for name in own])
+
+    return mask

@@ -5,11 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold
 
-from experiments.command import disagreement
-from jaxreg.cli import holdout
 from tests.references import LINE_FIT, LOGISTIC_FIT, K, L, Y
 
 FIT = "fit homes.csv --category zone"
@@ -93,26 +92,18 @@ def test_cross_validation(command, homes):
     assert Path("plots/validation.png").exists()
 
 
-@pytest.fixture
-def held(monkeypatch):
-    """The masks of held-out rows that the command has chosen."""
-    masks, choose = [], holdout.held_out_rows
-    monkeypatch.setattr(holdout, "held_out_rows", lambda *a: masks.append(choose(*a)) or masks[-1])
-    return masks
-
-
-def test_held_out_r2(command, homes, held):
+def test_held_out_r2(command, homes, held_out):
     fit, X, y = fitted(command, f"{FIT} --holdout 0.25"), matrix(homes), homes.price
-    (test,) = held
+    test = held_out(homes, "--category zone --holdout 0.25")
     r2 = LinearRegression().fit(X[~test], y[~test]).score(X[test], y[test])
     assert (fit["rows"], fit["holdout"]) == (45, {"rows": 15, "r2": pytest.approx(r2)})
 
 
-def test_three_labels_from_fit_to_prediction(command, homes, held):
+def test_three_labels_from_fit_to_prediction(command, homes, held_out):
     X, y = matrix(homes), np.array(pd.qcut(homes.price, 3, ["low", "mid", "top"]))
     homes.assign(price=y).to_csv("homes.csv")
     fit = fitted(command, f"{FIT} --l2 1 --holdout 0.25 --out model")
-    (test,) = held
+    test = held_out(homes.assign(price=y), "--category zone --holdout 0.25")
     peer = LogisticRegression(solver="newton-cg", tol=1e-12).fit(X[~test], y[~test])
     chances = peer.predict_proba(X)
     assert fit["coef"]["area"]["top"] == pytest.approx(peer.coef_[2, 0])
@@ -191,4 +182,12 @@ def test_mistakes_get_a_message(options, stdin, cause, command, homes):
 @pytest.mark.parametrize("name", ["mlia/ex0.txt", "mlia/testSet.txt", "libsvm/heart_scale"])
 def test_reference_tables_agree_with_scikit_learn(name, command, reference_data):
     fit = fitted(command, f"fit '{reference_data / name}' --l2 1")
-    assert disagreement(fit, reference_data / name) < 1e-6
+    if name.startswith("libsvm"):
+        sparse, y = load_svmlight_file(reference_data / name)
+        X = sparse.toarray()
+    else:
+        table = np.loadtxt(reference_data / name)
+        X, y = table[:, :-1], table[:, -1]
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-12) if len(set(y)) == 2 else Ridge()
+    expected = np.append(peer.fit(X, y).coef_, peer.intercept_)
+    assert np.abs(params(fit) - expected).max() < 1e-6 * np.abs(expected).max()

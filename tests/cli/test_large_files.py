@@ -7,8 +7,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxreg.cli import streaming
-
 
 @pytest.fixture
 def table(command):
@@ -38,12 +36,15 @@ def test_a_streamed_table_fits_and_its_model_predicts(command, table, source):
     assert "different problem" in command(f"fit {source} --l2 1 --checkpoint c", status=1).stderr
 
 
-def test_a_large_file_streams_unless_an_option_needs_it_in_memory(command, table, monkeypatch):
+def test_a_large_file_streams_unless_an_option_needs_it_in_memory(command, table):
     assert "streamed" not in command("fit table.npy").stdout
-    monkeypatch.setattr(streaming, "_LEAST_BYTES", 0)
-    monkeypatch.setattr(streaming, "_LEAST_CELLS", 0)
-    assert "streamed" in command("fit table.npy").stdout
-    assert "streamed" not in command("fit table.npy --holdout 0.2").stdout
+    # Its 2²⁷ cells are nearly all a hole in the file, and are ignored.
+    large = np.lib.format.open_memmap("large.npy", "w+", "u1", (2**18, 2**9), fortran_order=True)
+    large[:, -2:] = np.random.default_rng(0).integers(9, size=(2**18, 2))
+    large.flush()
+    fit = f"fit large.npy --ignore {','.join(map(str, range(1, 2**9 - 1)))}"
+    assert "streamed" in command(fit).stdout
+    assert "streamed" not in command(f"{fit} --holdout 0.2").stdout
 
 
 def test_what_streaming_rules_out_is_named(command, table):

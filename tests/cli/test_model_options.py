@@ -14,7 +14,6 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import jaxreg
-from jaxreg.cli import holdout
 from tests.references import K, L
 
 k, EXPOSURE = K[:, 0], np.array([10, 20, 10, 30, 20, 10, 40, 20])
@@ -153,11 +152,10 @@ def panel():
     return {"firm": firm, "k": x, "e": e, "y": x / 2 + e + random.normal(size=12)[firm]}
 
 
-def test_holdout_takes_whole_clusters_and_scores_with_the_offset(fitted, panel, monkeypatch):
-    masks, choose = [], holdout.held_out_rows
-    monkeypatch.setattr(holdout, "held_out_rows", lambda *a: masks.append(choose(*a)) or masks[-1])
+def test_holdout_takes_whole_clusters_and_scores_with_the_offset(fitted, panel, held_out):
+    test = held_out(pd.DataFrame(panel), "--clusters firm --holdout 0.25")
     fit = fitted("--clusters firm --offset e --holdout 0.25", **panel)
-    (test,), (firm, x, e, y) = masks, panel.values()
+    firm, x, e, y = panel.values()
     assert (fit["clusters"], len(set(firm[test])), test.sum()) == (9, 3, 15)
     line = np.polyfit(x[~test], (y - e)[~test], 1)
     errors = (y - e - np.polyval(line, x))[test]

@@ -8,13 +8,14 @@ import pytest
 
 from jaxreg.cli import cache
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache")
+
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """The cache's folder, in an environment that has none of JAX's settings."""
     environment = {name: value for name, value in os.environ.items() if "JAX_" not in name}
     monkeypatch.setattr(os, "environ", environment | {"XDG_CACHE_HOME": str(tmp_path)})
-    monkeypatch.setattr(cache.platformdirs, "user_cache_path", lambda *_, **__: tmp_path / "jaxreg")
     return tmp_path / "jaxreg"
 
 
@@ -30,7 +31,6 @@ def test_help_imports_nothing_heavy(arguments, folder):
     assert imported_by(*arguments) & {"typer", "jax", "numpy", "polars"} == {"typer"}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the cache is moved by XDG_CACHE_HOME")
 def test_a_fit_fills_a_private_cache_and_imports_no_more_than_it_needs(folder):
     imported = imported_by("fit", "-", stdin="0,0\n1,1\n2,0\n3,1\n")
     assert not imported & {"pandas", "sklearn", "matplotlib", "openpyxl"}
@@ -44,7 +44,6 @@ def test_the_users_own_settings_win(folder):
     assert os.environ["JAX_COMPILATION_CACHE_DIR"] == "mine"
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs permission bits")
 @pytest.mark.parametrize(
     "spoil", [lambda path: path.touch(), lambda path: path.mkdir() or path.chmod(0o777)]
 )
