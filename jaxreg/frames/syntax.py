@@ -57,7 +57,11 @@ class Expression(NamedTuple):
             if len(text) > MAX_LENGTH:
                 raise ValueError(f"it is longer than {MAX_LENGTH} characters")
             tree = ast.parse(disguise(text).strip(), mode="eval").body
-            if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "C" and tree.args:
+            if (
+                isinstance(tree, ast.Call)
+                and ast.unparse(tree.func) in ("C", "factor")
+                and tree.args
+            ):
                 expression = cls(_node(tree.args[0]), _category(tree))
             elif isinstance(tree, ast.Call) and ast.unparse(tree.func) == "offset":
                 if len(tree.args) != 1 or tree.keywords:

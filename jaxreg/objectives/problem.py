@@ -327,10 +327,8 @@ class Problem:
 
     def _rows_beside(self, matrix: DesignMatrix) -> Rows:
         (_, y, weights, offset, *_), loss, dtype = self.data, self.row_loss, matrix.centre.dtype
-        # Whole numbers stay whole where they may be classes, for a loss that indexes by them.
-        indexes = not loss.is_scalar and y.dtype.kind in "iu"
         with eagerly():  # what is kept must not belong to a caller's trace
-            targets = self._storage.beside(matrix, y, np.dtype(np.int64) if indexes else dtype)
+            targets = self._storage.beside(matrix, y, loss.target_dtype(y, dtype))
             offset = self._storage.beside(matrix, offset, dtype)
             if offset is not None and not loss.is_scalar:
                 pad = jnp.pad if isinstance(offset, jax.Array) else np.pad

@@ -83,6 +83,10 @@ class RowFunction(NamedTuple):
         """The stored targets of one row or many, as the user's functions take them."""
         return y if self.fields is None else self.fields.named(y, may_index=not self.is_scalar)
 
+    def target_dtype(self, y: Any, dtype: np.dtype) -> np.dtype:
+        """Whole numbers stay whole where they may be classes, for a loss that indexes by them."""
+        return np.dtype(np.int64) if not self.is_scalar and y.dtype.kind in "iu" else dtype
+
     @property
     def extras(self) -> int:
         return 0 if self.extra is None else self.extra.size

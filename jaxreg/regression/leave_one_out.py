@@ -1,124 +1,78 @@
-"""Ridge regression's prediction for each row from all the others, for any l2, by one factorisation.
+"""Each row's predictor as if the fit had not seen that row, by one Newton step from the whole fit.
 
-With hat matrix H, the left-out residual of row i is its ordinary residual over 1 − Hᵢᵢ.
+Without row i, the gradient loses Jᵀr and the Hessian JᵀRJ, where J is how the row's predictor moves
+with the parameters. By Woodbury's identity the step then moves the predictor by (I − hR)⁻¹hr, with
+h = JH⁻¹Jᵀ. That is exact for a quadratic loss. See Rahnama Rad and Maleki (2020).
 """
-
-from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
-from jaxreg.matrices.features import dense_part, is_at_hand
+from jaxreg.inference.batches import Batches
 from jaxreg.objectives.base import MAX_HESSIAN_SIZE
+from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.rows import Rows
+from jaxreg.regression.paths import Penalties, follow, warn_of_failures
+from jaxreg.regression.ridge import ridge_predictions
 from jaxreg.runtime.precision import full_precision
+from jaxreg.solving.linear.rank import ColumnSpace
+from jaxreg.solving.linear.wide import is_wide, narrowed
+from jaxreg.solving.request import Request
+from jaxreg.solving.task import Task
 
-_BLOCK_ENTRIES = 2**19
-_EPSILON = np.finfo(float).eps
-_GRAM_ACCURACY = 1e-9
-
-Blocks = Callable[[], Iterator[np.ndarray]]
-
-
-def left_out_predictions(problem: Problem, l2: np.ndarray) -> np.ndarray:
-    """z, with a row for each of X's and a column for each penalty."""
-    data, (lowest, curvatures, _) = problem.data, _parabolas(problem)
-    if not is_at_hand(data.X):
-        raise ValueError(
-            "Exact leave-one-out needs X in NumPy's memory; give cv a number of folds."
-        )
-    if min(data.X.shape) > MAX_HESSIAN_SIZE:
-        raise ValueError(
-            f"Exact leave-one-out is limited to {MAX_HESSIAN_SIZE:,} rows or as many columns; "
-            "give cv a number of folds."
-        )
-    weights = curvatures if data.weights is None else curvatures * data.weights
-    counted = slice(None) if weights.all() else weights > 0
-    targets = lowest if data.offset is None else lowest - data.offset
-    predictions = np.repeat(lowest[:, None], len(l2), axis=1)
-    predictions[counted] -= _residuals(
-        data.X[counted], targets[counted], weights[counted], l2, problem.intercept
-    )
-    return predictions
-
-
-def left_out_losses(problem: Problem, l2: np.ndarray) -> np.ndarray:
-    """The loss at each of `left_out_predictions`."""
-    lowest, curvatures, least = (part[:, None] for part in _parabolas(problem))
-    return least + curvatures / 2 * (left_out_predictions(problem, l2) - lowest) ** 2
+_ADVICE = "give cv a number of folds."
+# With less of I − hR than this, the row alone fixes some parameter, and the rest is rounding.
+_LEAST_ROOM = 1e-12
 
 
 @full_precision()
-def _parabolas(problem: Problem) -> tuple[np.ndarray, ...]:
-    """For each row, the z that it would choose, and its loss's curvature and value there."""
-    if problem.model is None and problem.row_loss.is_scalar:
-        rows = Rows(np.asarray(problem.data.y, float))
-        loss = problem.row_loss.traced(rows.targets.dtype, rows.targets)
-        _, slopes, curvatures = loss.terms(np.zeros(len(rows.targets)), rows)
-        lowest = -slopes / curvatures.ravel()
-        least, _, there = loss.terms(lowest, rows)
-        # A declaration serves where the loss's operations do not show it, but is checked.
-        if loss.is_quadratic or (problem.loss.quadratic and np.allclose(there, curvatures, atol=0)):
-            return lowest, curvatures.ravel(), least
-    raise ValueError(
-        "Exact leave-one-out needs a linear model with one target and a quadratic loss; "
-        "give cv a number of folds."
-    )
-
-
-def _residuals(
-    X: Any, y: np.ndarray, weights: np.ndarray, l2: np.ndarray, intercept: bool
+def left_out_predictions(
+    problem: Problem, l2: np.ndarray, request: Request | None = None
 ) -> np.ndarray:
-    shares, roots = intercept * weights / weights.sum(), np.sqrt(weights)
-    y = roots * (y - shares @ y)
-    values, basis_blocks = _left_singular(X, shares, roots, l2.min())
-    along: Any = sum(y[rows] @ basis for rows, basis in basis_blocks())
-    unfitted = l2 / (values[:, None] + l2)  # the share of each direction that the penalty leaves
-    spans_rows = len(values) + intercept >= len(y)
-    residuals = np.empty((len(y), len(l2)))
-    for rows, basis in basis_blocks():
-        # What no direction reaches is kept apart, since it is exactly zero if they span the rows.
-        beyond, room = y[rows] - basis @ along, 1 - shares[rows] - np.vecdot(basis, basis)
-        beyond, room = (0 * beyond, 0 * room) if spans_rows else (beyond, room)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            residuals[rows] = (beyond[:, None] + basis @ (along[:, None] * unfitted)) / (
-                room[:, None] + basis**2 @ unfitted
-            )
-    return residuals / roots[:, None]
+    """The predictors, for each row and then each penalty. NaN where a fit or a step fails."""
+    if problem.model is not None:
+        raise ValueError(f"Leave-one-out is for linear models; {_ADVICE}")
+    if (predictions := ridge_predictions(problem, l2)) is not None:
+        return predictions
+    weights, rows = problem.data.weights, problem.data.rows
+    problem = narrowed(problem)[0] if is_wide(problem) else problem
+    if problem.size > MAX_HESSIAN_SIZE:
+        raise ValueError(f"Leave-one-out is limited to {MAX_HESSIAN_SIZE:,} parameters; {_ADVICE}")
+    found = follow(problem, Penalties(l2, 0 * l2), request or Request())
+    warn_of_failures(found)
+    predictions = np.zeros((rows, len(l2), problem.row_loss.width))
+    counted = slice(None) if weights is None else weights > 0
+    predictions[counted] = np.nan
+    for index in np.flatnonzero(found.converged):
+        predictions[counted, index] = _stepped(problem.varied(l2=l2[index]), found.params[index])
+    return predictions[..., 0] if problem.row_loss.is_scalar else predictions
 
 
-def _left_singular(
-    X: Any, shares: np.ndarray, roots: np.ndarray, l2: float
-) -> tuple[np.ndarray, Any]:
-    """The squared singular values of the centred, weighted X, and its left vectors in blocks."""
-    (height, width), centre = X.shape, shares @ X
-
-    def part(rows: slice, columns: slice) -> np.ndarray:
-        return (dense_part(X, rows, columns) - centre[columns]) * roots[rows, None]
-
-    length, whole = (
-        max(_BLOCK_ENTRIES // max(min(height, width), 1), min(height, width)),
-        slice(None),
-    )
-    pieces = [slice(at, at + length) for at in range(0, max(height, width), length)]
-    if width > height:
-        values, vectors = _spectrum(lambda: (part(whole, piece).T for piece in pieces), 0)
-        return values, lambda: [(whole, vectors)]
-    values, vectors = _spectrum(lambda: (part(piece, whole) for piece in pieces), l2)
-    return values, lambda: (
-        (piece, part(piece, whole) @ (vectors / np.sqrt(values))) for piece in pieces
-    )
+@full_precision()
+def left_out_losses(problem: Problem, l2: np.ndarray, request: Request) -> np.ndarray:
+    """The loss at each of `left_out_predictions`."""
+    y, predictions = problem.data.y, left_out_predictions(problem, l2, request)
+    targets = np.asarray(y, problem.row_loss.target_dtype(y, predictions.dtype))
+    loss = problem.row_loss.traced(predictions.dtype, targets)
+    losses = [loss.terms(z, Rows(targets)).losses for z in predictions.swapaxes(0, 1)]
+    return np.transpose(losses)
 
 
-def _spectrum(blocks: Blocks, l2: float) -> tuple[np.ndarray, np.ndarray]:
-    """The positive eigenvalues of AᵀA, and their vectors: by QR, if forming it loses too much."""
-    values, vectors = np.linalg.eigh(sum(block.T @ block for block in blocks()))
-    noise = _EPSILON * len(values) * values.max(initial=0)
-    if _EPSILON * values.max(initial=0) > _GRAM_ACCURACY * (values.min(initial=np.inf) + l2):
-        triangle = np.zeros((0, len(values)))
-        for block in blocks():
-            triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
-        _, singular, rows = np.linalg.svd(triangle, full_matrices=False)
-        values, vectors, noise = singular**2, rows.T, noise * _EPSILON * len(values)
-    return values[values > noise], vectors[:, values > noise]
+def _stepped(problem: Problem, params: np.ndarray) -> np.ndarray:
+    """The predictors of the rows that have weight, each after its own step from `params`."""
+    task = Task.of(problem, params, (), None).centred()
+    assert isinstance(task.smooth, LinearObjective)
+    objective = ColumnSpace().pinning(task.smooth, problem.free_columns())
+    curvature = objective.curvature(task.start)
+    curved = curvature.values > 8 * curvature.floor  # as for standard errors
+    root = (curvature.directions[:, curved] / np.sqrt(curvature.values[curved])).T / curvature.scale
+    batches, parts = Batches(objective, task.start, root), []
+    identity = np.eye(objective.loss.width)
+    for rows in batches.split():
+        jacobians, predictors, slopes, curvatures = batches.terms(rows)
+        reach = jacobians @ jacobians.mT * batches.weights[rows, None, None]
+        room = identity - reach @ curvatures
+        has_room = (np.linalg.det(room) > _LEAST_ROOM)[:, None, None]
+        steps = np.linalg.solve(np.where(has_room, room, identity), reach @ slopes[..., None])
+        parts.append(predictors + np.where(has_room, steps, np.nan)[..., 0])
+    return np.concatenate(parts)

@@ -114,10 +114,8 @@ def validated(inputs: Inputs, l2: Any, l1: Any, cv: Any, request: Request) -> Va
     penalties = Penalties.of(problem, l2, l1)
     if isinstance(cv, str) and cv == "loo":
         if groups is not None or penalties.l1.any():
-            raise ValueError(
-                "cv='loo' is for ridge regression: it takes no l1, no groups and no clusters."
-            )
-        losses, weights = _row_by_row(problem, penalties.l2)
+            raise ValueError("cv='loo' takes no l1, no groups and no clusters.")
+        losses, weights = _row_by_row(problem, penalties.l2, request)
     else:
         splits = _splits(problem, groups, cv)
         if clusters is not None:
@@ -125,7 +123,10 @@ def validated(inputs: Inputs, l2: Any, l1: Any, cv: Any, request: Request) -> Va
         losses, weights = _fold_by_fold(problem, penalties, splits, request)
     mean = np.average(losses, axis=0, weights=weights)
     if np.isnan(mean).all():
-        raise ValueError("At every penalty some fold could not be fitted; see the warning.")
+        raise ValueError(
+            "At every penalty some fold could not be fitted: a warning says why, or else one row "
+            "alone determines a coefficient."
+        )
     variance = np.average((losses - mean) ** 2, axis=0, weights=weights) / max(len(losses) - 1, 1)
     order = penalties.strongest_first()
     best = order[np.nanargmin(mean[order])]
@@ -155,8 +156,10 @@ def _fold_by_fold(
     return np.where(found.converged.reshape(losses.shape), losses, np.nan), np.sum(tests, axis=1)
 
 
-def _row_by_row(problem: Problem, l2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    data, losses = problem.data, left_out_losses(problem, l2)
+def _row_by_row(
+    problem: Problem, l2: np.ndarray, request: Request
+) -> tuple[np.ndarray, np.ndarray]:
+    data, losses = problem.data, left_out_losses(problem, l2, request)
     weights = np.ones(data.rows) if data.weights is None else data.weights
     return losses[weights > 0], weights[weights > 0]
 

@@ -84,7 +84,7 @@ def test_a_penalty_that_fails_is_never_chosen():
         ({"l2": [1, 2], "l1": [1, 2, 3]}, "pairs"),
         ({"l2": []}, "1 to 10,000"),
         ({"l2": 1, "cv": 1}, "cv must be"),
-        ({"l2": 1, "cv": "loo"}, "quadratic loss"),
+        ({"l1": 1, "cv": "loo"}, "takes no l1"),
     ],
 )
 def test_bad_options(options, message):

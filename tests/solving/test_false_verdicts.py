@@ -110,8 +110,11 @@ def test_a_false_declaration():
     declared = jaxreg.loss(lambda z, y: jnp.exp(z) - y * z, quadratic=True)
     expected = sm.GLM(L, with_ones(K), sm.families.Poisson()).fit(tol=1e-14).params
     assert_allclose(jaxreg.fit(declared, K, L).params, expected, rtol=1e-6)
-    with pytest.raises(ValueError, match="quadratic loss"):
-        jaxreg.cross_validate(declared, K, L, l2=[1, 2], cv="loo")
+    found, honest = (
+        jaxreg.cross_validate(loss, K, L, l2=[1, 2], cv="loo").loss
+        for loss in (declared, declared.function)
+    )
+    assert_allclose(found, honest)
 
 
 def test_a_bare_squared_loss_is_solved_directly():
