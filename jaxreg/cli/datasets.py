@@ -175,5 +175,5 @@ def _noting_spellings(table: Table, typed: list[pl.Series]) -> Table:
         and table.frame[column.name].filter(column.is_not_null()).n_unique()
         > column.drop_nulls().n_unique()
     ]
-    note = "labels that differ only in case, width or a last point are one in {} (see --category)"
-    return table.noting(note.format(listed(merged))) if merged else table
+    note = "labels that differ only in case, spacing, width or a last point are one"
+    return table.noting(f"{note} in {listed(merged)} (see --category)") if merged else table

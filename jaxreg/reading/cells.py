@@ -72,8 +72,8 @@ def is_word(cell: str) -> bool:
 
 
 def folded(label: str) -> str:
-    """What spellings of one label share: not letter case, letters' width or a last point."""
-    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+    """What spellings of one label share: not case, spacing, letters' width or a last point."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import itertools
+import logging
 import sys
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -51,10 +52,10 @@ class RawFile(NamedTuple):
             chunks = iter(lambda: file.read(CHUNK_BYTES), b"")
             odd = b"".join(chunk for chunk in chunks if not chunk.isascii() or b"\0" in chunk)
             encoding = encoding or (_encoding_of(odd) if odd else "utf-8")
-            if "\0" in odd.decode(encoding, "replace"):
+            if b"\0" in odd and "\0" in odd.decode(encoding, "replace"):
                 raise ValueError(
-                    f"{self.name} is not a text file, nor Parquet, xlsx or npy. Save the table as "
-                    "CSV, or name its encoding with --encoding."
+                    f"{self.name} holds NUL bytes, so is not a text file, nor is it Parquet, xlsx "
+                    "or npy. Save the table as CSV, or name its encoding with --encoding."
                 )
             file.seek(0)
             text = (odd if encoding == "utf-8" else file.read()).decode(encoding)
@@ -69,6 +70,7 @@ class RawFile(NamedTuple):
 def _encoding_of(content: bytes) -> str:
     from bs4 import UnicodeDammit  # slow to import
 
+    logging.getLogger("bs4.dammit").disabled = True  # bytes that it cannot decode get our error
     return str(UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).original_encoding)
 
 

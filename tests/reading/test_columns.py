@@ -78,6 +78,11 @@ def test_labels_merge_a_last_point_and_full_width_letters(table_of):
     assert columns.labels(table, "x").to_list() == ["north"] * 4 + ["south"]
 
 
+def test_labels_merge_spacing(table_of):
+    table = table_of(["old town", "old  town", '"old\ntown"', "old town"])
+    assert columns.labels(table, "x").to_list() == ["old town"] * 4
+
+
 def test_numbers_as_labels_keep_their_spelling_and_order(table_of):
     labels = columns.labels(table_of(["10", "007", "9", "NA"]), "x", as_typed=True)
     assert labels.dtype.categories.to_list() == ["007", "9", "10"]

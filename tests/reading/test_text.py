@@ -40,6 +40,7 @@ SAVED = {
     "thousands spaces": GERMAN.replace("1042", "1\u202f042"),
     "typographic minus": CLEAN.replace("-2.", "−2."),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "mixed line ends": CLEAN.replace("0\n", "0\r").replace("1\n", "1\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
