@@ -108,6 +108,8 @@ def _expand(text: str, dot: list[str]) -> tuple[list[tuple[Any, ...]], list[tupl
     try:
         _require_small(parser.get_ast(disguised, context=context), len(dot))
         sides: Any = parser.get_terms(disguised, context=context)
+    except AttributeError:  # formulaic's way with "(]"
+        raise _unreadable(text, ValueError("its brackets do not match")) from None
     except (FormulaicError, ValueError, TypeError, RecursionError, StopIteration) as error:
         raise _unreadable(text, error) from None
     left, right = (sides.lhs, sides.rhs) if "lhs" in sides else ((), sides.root)

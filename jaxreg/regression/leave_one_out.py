@@ -15,6 +15,7 @@ from jaxreg.objectives.rows import Rows
 from jaxreg.regression.paths import Penalties, follow, warn_of_failures
 from jaxreg.regression.ridge import ridge_predictions
 from jaxreg.runtime.precision import full_precision
+from jaxreg.solving.kinks.locating import has_kinks
 from jaxreg.solving.linear.rank import ColumnSpace
 from jaxreg.solving.linear.wide import is_wide, narrowed
 from jaxreg.solving.request import Request
@@ -30,8 +31,8 @@ def left_out_predictions(
     problem: Problem, l2: np.ndarray, request: Request | None = None
 ) -> np.ndarray:
     """The predictors, for each row and then each penalty. NaN where a fit or a step fails."""
-    if problem.model is not None:
-        raise ValueError(f"Leave-one-out is for linear models; {_ADVICE}")
+    if problem.model is not None or has_kinks(problem.objective()):
+        raise ValueError(f"Leave-one-out needs a linear model, and a loss with no kink; {_ADVICE}")
     if (predictions := ridge_predictions(problem, l2)) is not None:
         return predictions
     weights, rows = problem.data.weights, problem.data.rows

@@ -14,6 +14,7 @@ from jaxreg.runtime.checks import real_array, require_number
 from jaxreg.runtime.options import checking_options
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.batch import solve_each, suits_batches
+from jaxreg.solving.bisection import by_halving
 from jaxreg.solving.linear.wide import is_wide
 from jaxreg.solving.methods import Solver, solve_problem
 from jaxreg.solving.request import Request
@@ -135,6 +136,31 @@ def follow(problem: Problem, penalties: Penalties, request: Request) -> Outcomes
     # A nonlinear model needs the last solution to stay near one minimum.
     if is_long and suits_batches(strongest) and not problem.model:
         return solve_each(problem, {"l2": penalties.l2}, request)
+    return _sharing_passes(problem, None, penalties, request)
+
+
+def _sharing_passes(
+    problem: Problem, folds: list[np.ndarray] | None, penalties: Penalties, request: Request
+) -> Outcomes:
+    """What cannot be solved side by side is solved in turn."""
+    order = penalties.strongest_first()
+    weights = None if folds is None else np.array(folds)
+    found = by_halving(problem, weights, penalties.l2[order], penalties.l1[order], request)
+    paths = []
+    for number, fold in enumerate(folds or [None]):
+        variant = problem.varied(weights=fold)
+        if found is None:
+            paths.append(_in_turn(variant, penalties, request))
+            continue
+        paths.append(Outcomes(*(part[number * len(order) + np.argsort(order)] for part in found)))
+        if (left := ~paths[-1].converged).any():
+            rest = _in_turn(variant, Penalties(*(each[left] for each in penalties)), request)
+            for entries, solved in zip(paths[-1], rest, strict=True):
+                entries[left] = solved
+    return Outcomes.joined(paths)
+
+
+def _in_turn(problem: Problem, penalties: Penalties, request: Request) -> Outcomes:
     results: dict[int, Solved] = {}
     solved: list[tuple[float, np.ndarray]] = []
     solver = Solver()
@@ -164,18 +190,15 @@ def follow_each(
     problem: Problem, weights: list[np.ndarray], penalties: Penalties, request: Request
 ) -> Outcomes:
     """`follow`, for each vector of weights in turn."""
-    if not suits_batches(problem.varied(l1=penalties.l1.max())):
-        return Outcomes.joined(
-            [follow(problem.varied(weights=each), penalties, request) for each in weights]
-        )
-    parts = []
+    is_small, parts = suits_batches(problem.varied(l1=penalties.l1.max())), []
     for first in range(0, len(weights), _FOLDS_AT_ONCE):
         folds = weights[first : first + _FOLDS_AT_ONCE]
-        changes = {
-            "weights": np.repeat(folds, len(penalties.l2), axis=0),
-            "l2": np.tile(penalties.l2, len(folds)),
-        }
-        parts.append(solve_each(problem, changes, request))
+        if is_small:
+            repeated = np.repeat(folds, len(penalties.l2), axis=0)
+            changes = {"weights": repeated, "l2": np.tile(penalties.l2, len(folds))}
+            parts.append(solve_each(problem, changes, request))
+        else:
+            parts.append(_sharing_passes(problem, folds, penalties, request))
     return Outcomes.joined(parts)
 
 

@@ -15,6 +15,7 @@ from jaxreg.regression.leave_one_out import left_out_losses
 from jaxreg.regression.paths import Penalties, follow_each, warn_of_failures
 from jaxreg.runtime.checks import require_count
 from jaxreg.runtime.options import checking_options
+from jaxreg.solving.batch import losses_at
 from jaxreg.solving.request import Request
 
 if TYPE_CHECKING:
@@ -152,7 +153,7 @@ def _fold_by_fold(
     warn_of_failures(found)
     paths = found.params.reshape(len(tests), -1, problem.size)
     held_out = (problem.varied(weights=test / test.sum()) for test in tests)
-    losses = np.array([[*map(on.value, path)] for on, path in zip(held_out, paths, strict=True)])
+    losses = np.array([losses_at(on, path) for on, path in zip(held_out, paths, strict=True)])
     return np.where(found.converged.reshape(losses.shape), losses, np.nan), np.sum(tests, axis=1)
 
 

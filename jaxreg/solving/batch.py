@@ -11,23 +11,30 @@ from jaxreg.optimizers.newton import Newton
 from jaxreg.runtime.padding import padded
 from jaxreg.runtime.precision import full_precision
 from jaxreg.runtime.threads import in_shares, threads_for
-from jaxreg.solving.lanes import Changes, side_by_side
+from jaxreg.solving.kinks.locating import has_kinks
+from jaxreg.solving.lanes import Ends, side_by_side
 from jaxreg.solving.methods import Solver
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import CONVERGED_MESSAGE, Outcomes, Status
+from jaxreg.solving.surveys import Changes, summed_losses
 from jaxreg.solving.task import Task
 
 # Up to this many multiplications, a fresh Hessian at every step costs less than any way around it.
 _CHEAP_HESSIAN = 2**23
 # The entries of a group of lanes: enough to share Python's work, and few enough for the cache.
 _GROUP_ENTRIES = 2**17
+# More lanes than this gain little by sharing a pass, and their rows' terms leave the cache. On
+# very many rows there are fewer, to keep their weights within 128 MB.
+_MOST_LANES, _MOST_WEIGHTS = 32, 2**24
 
 
+@full_precision()
 def suits_batches(problem: Problem) -> bool:
-    is_scalar = problem.row_loss.is_scalar and problem.data.y.ndim == 1
-    rows, is_plain = problem.data.rows, problem.model is not None or is_scalar
+    rows, is_plain = problem.data.rows, problem.model is not None or problem.row_loss.is_scalar
     is_small = rows <= 2**14 and rows * problem.size**2 <= _CHEAP_HESSIAN
-    return is_small and is_plain and problem.l1 == 0 and problem.data.is_in_memory()
+    if not (is_small and is_plain and problem.l1 == 0 and problem.data.is_in_memory()):
+        return False
+    return problem.model is not None or not has_kinks(problem.objective())
 
 
 def solve_each(
@@ -56,6 +63,24 @@ def solve_each(
         return outcomes
 
 
+@full_precision()
+def losses_at(problem: Problem, params: np.ndarray) -> np.ndarray:
+    """The summed loss of a problem with no penalty, for each row of `params`."""
+    objective = problem.objective(pad=True)
+    if not (
+        isinstance(objective, LinearObjective) and objective.on_host and objective.loss.is_scalar
+    ):
+        return np.array([problem.value(each) for each in params])
+    centred = objective.centring.centred_params(params).astype(objective.l2.dtype)
+    groups = np.array_split(centred, -(-len(params) // most_lanes(problem)))
+    return np.concatenate([summed_losses(objective, group) for group in groups])
+
+
+def most_lanes(problem: Problem) -> int:
+    """How many fits may share a pass over a large X."""
+    return int(np.clip(_MOST_WEIGHTS // problem.data.rows, 1, _MOST_LANES))
+
+
 def _together(problem: Problem, given: dict[str, Any], request: Request, start: Any) -> Outcomes:
     task = Task.of(problem, start, (), None, pad=True).centred()
     objective, count = task.smooth, len(next(iter(given.values())))
@@ -69,17 +94,20 @@ def _together(problem: Problem, given: dict[str, Any], request: Request, start: 
 
     def solve(first: int, end: int) -> list[Any]:
         groups = (slice(at * size, (at + 1) * size) for at in range(first, end))
-        each = ((Changes(*(a if a is None else a[g] for a in changes)), starts[g]) for g in groups)
-        return [side_by_side(objective, *group, limits) for group in each]
+        return [side_by_side(objective, changes.of(g), starts[g], limits)[:3] for g in groups]
 
     with threads_for(problem.size, count * objective.matrix.rows):
         parts = [part for share in in_shares(solve, -(-count // size)) for part in share]
-    params, values = map(np.concatenate, zip(*parts, strict=True))
-    status = np.where(np.isnan(values), Status.MAX_STEPS, Status.CONVERGED)
     # A lane passes only with a definite Hessian.
     rank = problem.arrangement.features if isinstance(objective, LinearObjective) else -1
-    messages = np.full(count, CONVERGED_MESSAGE, object)
-    return Outcomes(objective.users_params(params), values, status, np.full(count, rank), messages)
+    return outcomes_of(objective, Ends(*map(np.concatenate, zip(*parts, strict=True))), rank)
+
+
+def outcomes_of(objective: RowObjective, ends: Ends, rank: int) -> Outcomes:
+    """Those that did not converge are yet to be solved another way."""
+    status = np.where(ends.converged, Status.CONVERGED, Status.MAX_STEPS)
+    ranks, messages = np.full(len(status), rank), np.full(len(status), CONVERGED_MESSAGE, object)
+    return Outcomes(objective.users_params(ends.params), ends.value, status, ranks, messages)
 
 
 def _for_rows(name: str, values: np.ndarray, objective: RowObjective) -> np.ndarray:

@@ -1,44 +1,50 @@
-"""Many small problems of one form, side by side: folds, bootstrap draws, penalties or curves.
+"""Many problems of one form, side by side: folds, bootstrap draws, penalties or curves.
 
 They are one more axis of Newton's steps. A lane that is not plainly regular is given up.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxreg.matrices.base import Block
-from jaxreg.matrices.passes import a_pass
-from jaxreg.objectives.linear import LinearObjective
-from jaxreg.objectives.point import VALUE_NOISE, Point
-from jaxreg.objectives.rows import Rows
+from jaxreg.objectives.base import Objective
+from jaxreg.objectives.composite import CompositeObjective, Nonsmooth
 from jaxreg.objectives.rowwise import RowObjective
+from jaxreg.optimizers.active_set import minimise_model
 from jaxreg.runtime.arrays import select
-from jaxreg.runtime.linalg import cho_solve, cholesky
-from jaxreg.runtime.padding import padded
-from jaxreg.runtime.precision import epsilon
+from jaxreg.runtime.linalg import Subsystems, cho_solve, cholesky
 from jaxreg.solving.convergence import judge
 from jaxreg.solving.linear.quick import MOST_TRIES, SHORTENING, is_low_enough, next_length
-from jaxreg.solving.newton_steps import by_factor
+from jaxreg.solving.newton_steps import NewtonStep, by_factor
 from jaxreg.solving.progress import Limits, Trail
 from jaxreg.solving.result import Status
+from jaxreg.solving.surveys import Changes, Survey, survey
 
-# A compiled pass has a fixed number of lanes: enough to share its overhead, if there are so many.
-_COMPILED_LANES = 8, 256
 # Gauss–Newton is safer until its step gains within this share of what Newton's does.
 _AGREEMENT = 0.1
 # Marquardt's damping keeps first steps out of far valleys. It fades, and returns after a failure.
 _DAMPING = 0.1
+# A Hessian costs several passes. A borrowed one is as good as it needs to be while its diagonal is
+# off by under the first share, and each step leaves under the second of the last one's gain.
+_MOST_MISMATCH, _SLOW = 0.1, 1e-3
 
 
-class Changes(NamedTuple):
-    """What differs among the lanes, with an entry for each; None for what does not."""
+class Ends(NamedTuple):
+    """Where each lane ended. The gradient and the Hessian are those of the loss alone."""
 
-    y: Any = None
-    weights: Any = None
-    l2: Any = None
+    params: np.ndarray
+    value: np.ndarray
+    converged: np.ndarray
+    grad: Any = None
+    gram: Any = None
+
+    @classmethod
+    def unknown(cls, like: np.ndarray, with_derivatives: bool = True) -> "Ends":
+        ends = cls(np.nan * like, np.nan * like[:, 0], np.zeros(len(like), bool))
+        if not with_derivatives:
+            return ends
+        return ends._replace(grad=np.nan * like, gram=np.nan * like[:, None] * like[..., None])
 
 
 class _Lanes(NamedTuple):
@@ -50,103 +56,129 @@ class _Lanes(NamedTuple):
     step: Any
     gain: Any
     length: Any
-
-
-class _Survey(NamedTuple):
-    point: Point
+    #: If Hessians are borrowed: the one at hand, and whether the next pass forms another.
     hessian: Any
-    spread: Any
-    #: For a nonlinear model, JᵀRJ.
-    first_order: Any = None
+    is_due: Any
 
 
 def side_by_side(
-    objective: RowObjective, changes: Changes, starts: np.ndarray, limits: Limits
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each lane's parameters and value; NaN where it did not converge."""
-    survey = _survey_linear if isinstance(objective, LinearObjective) else _survey_in_groups
-    params, values = np.full_like(starts, np.nan), np.full(len(starts), np.nan)
-    found = survey(objective, changes, starts)
-    still = np.zeros(len(starts), starts.dtype)
-    lanes = _Lanes(np.arange(len(starts)), changes, Trail.at(found.point), 0 * starts, still, still)
-    for tries in range(min(limits.max_steps, MOST_TRIES) + 1):
-        before = lanes.trail.point
-        is_lower = is_low_enough(found.point, before.value, lanes.length * lanes.gain)
-        trail = lanes.trail.after(found.point) if tries else lanes.trail
-        solve = functools.partial(cho_solve, cholesky(found.hessian))
-        newton = by_factor(objective, trail, found.hessian, solve, found.spread)
-        passed = is_lower & (judge(objective, trail, newton, limits.tol).status == Status.CONVERGED)
-        params[lanes.numbers[passed]] = found.point.params[passed]
-        values[lanes.numbers[passed]] = found.point.value[passed]
+    objective: RowObjective,
+    changes: Changes,
+    starts: np.ndarray,
+    limits: Limits,
+    near: Ends | None = None,
+) -> Ends:
+    """With the end of a `near` fit to the same rows, a linear model borrows its Hessian.
 
-        step, grad = newton.step, found.point.grad
-        length = next_length(lanes.length, -np.vecdot(grad, lanes.step), lanes.gain)
-        if found.first_order is not None:
-            damping = _DAMPING ** (tries + 1) + _DAMPING**3 * (lanes.length < 1) * (tries > 0)
-            damped = found.first_order * (1 + damping[:, None, None] * np.eye(step.shape[1]))
-            safe, length = -cho_solve(cholesky(damped), grad).astype(step.dtype), np.ones(len(step))
-            agree = abs(np.vecdot(grad, step) / np.vecdot(grad, safe) - 1) < _AGREEMENT
-            step = select(agree, step, safe)
-        advanced = trail, step, -np.vecdot(grad, step), length.astype(step.dtype)
-        shortened = *lanes[2:5], SHORTENING * lanes.length
+    The test then treats that like a sample's, which the last step must bear out. Where it is NaN,
+    or serves badly, the lane forms its own.
+    """
+    count = len(starts)
+    penalty = np.broadcast_to(changes.penalty(objective), starts.shape)
+    still, is_due, hessian = np.zeros(count, starts.dtype), None, None
+    ends = Ends.unknown(starts, with_derivatives=near is not None)
+    if near is None:
+        found = survey(objective, changes, starts)
+        trail = Trail.at(found.point)
+    else:
+        hessian, is_due = plus_diagonal(near.gram, penalty), np.isnan(near.gram[:, 0, 0])
+        found = survey(objective, changes, starts, hessian, is_due)
+        before = found.point._replace(params=near.params, grad=near.grad + penalty * near.params)
+        trail = Trail.at(found.point)._replace(previous=before)
+    lanes = _Lanes(np.arange(count), changes, trail, 0 * starts, still, still, hessian, is_due)
+    for tries in range(min(limits.max_steps, MOST_TRIES) + 1):
+        is_lower = is_low_enough(found.point, lanes.trail.point.value, lanes.length * lanes.gain)
+        trail = lanes.trail.after(found.point) if tries else lanes.trail
+        newton, passes = _tested(objective, lanes, trail, found, limits.tol)
+        passes &= is_lower
+        if (seen := passes if near is None else is_lower).any():
+            numbers, point = lanes.numbers[seen], jax.tree.map(lambda a: a[seen], found.point)
+            ends.params[numbers], ends.value[numbers] = point.params, point.value
+            ends.converged[numbers] = passes[seen]
+            if near is not None:
+                ends.grad[numbers] = point.grad - penalty[numbers] * point.params
+                ends.gram[numbers] = plus_diagonal(found.hessian[seen], -penalty[numbers])
+
+        step, gain, length = _heading(lanes, found, newton.step, tries)
+        if near is not None:
+            is_slow = (tries > 0) & ~lanes.is_due & ~(gain < _SLOW * lanes.gain)
+            is_due = is_slow | ~is_lower | ~(found.mismatch < _MOST_MISMATCH)
+            hessian = found.hessian
+        advanced, shortened = (trail, step, gain, length), (*lanes[2:5], SHORTENING * lanes.length)
         chosen = advanced if is_lower.all() else select(is_lower, advanced, shortened)
-        lanes = _Lanes(lanes.numbers, lanes.changes, *chosen)
-        goes_on = ~passed & (lanes.gain > 0)  # an indefinite Hessian gives NaN
+        lanes = _Lanes(lanes.numbers, lanes.changes, *chosen, hessian, is_due)
+        goes_on = ~passes & (lanes.gain > 0)  # an indefinite Hessian gives NaN
         if not goes_on.any():
             break
         if not goes_on.all():
             lanes = jax.tree.map(lambda each: each[goes_on], lanes)  # noqa: B023
         ahead = lanes.trail.point.params + lanes.length[:, None] * lanes.step
-        found = survey(objective, lanes.changes, ahead)
-    return params, values
+        borrowed = () if near is None else (lanes.hessian, lanes.is_due)
+        found = survey(objective, lanes.changes, ahead, *borrowed)
+    return ends
 
 
-def _survey_linear(objective: Any, changes: Changes, params: np.ndarray) -> _Survey:
-    """One product with X serves all the lanes, and one call the loss of all their rows."""
-
-    def visit(block: Block, rows: Rows) -> tuple[Any, ...]:
-        z = rows.shift(block.times(params).T)
-        y, weights = _changed(rows, changes)[:2]
-        flat = (a if a is None else np.broadcast_to(a, z.shape).ravel() for a in (y, weights))
-        terms = objective.loss.terms(z.ravel(), Rows(*flat))
-        losses, slopes, curvatures = (part.reshape(z.shape) for part in terms)
-        sizes = abs(losses).sum(axis=1) + np.vecdot(abs(slopes), abs(z))
-        squares = block.squared().transposed_times((slopes**2).T)
-        sums = losses.sum(axis=1), sizes, block.transposed_times(slopes.T)
-        return *sums, block.grams(curvatures), np.sqrt(squares)
-
-    value, sizes, grad, hessian, spread = objective.matrix.total(visit, objective.rows)
-    l2 = objective.l2 if changes.l2 is None else changes.l2[:, None]
-    pull, diagonal = l2 * objective.l2_factors * params, np.arange(params.shape[1])
-    hessian[:, diagonal, diagonal] += l2 * objective.l2_factors
-    value = value + 0.5 * np.vecdot(pull, params)
-    rounding = VALUE_NOISE * epsilon(params) * (sizes + abs(value))
-    return _Survey(Point(params, value, grad + pull, rounding, 0 * value), hessian, spread)
+def model_minimum(hessian: np.ndarray, grad: np.ndarray, params: np.ndarray, l1: Any) -> np.ndarray:
+    """For each lane, where its quadratic model at `params`, with its `l1` weights, is lowest."""
+    if l1 is None:
+        return params - cho_solve(cholesky(hessian), grad)
+    each = zip(map(Subsystems, hessian), grad, params, map(_unbounded, l1), strict=True)
+    return np.array([minimise_model(*lane) for lane in each])
 
 
-def _changed(rows: Rows, changes: Changes) -> Rows:
-    given = (old if new is None else new for old, new in zip(rows[:2], changes[:2], strict=True))
-    return Rows(*given, rows.offsets)  # type: ignore[call-arg]
+def plus_diagonal(matrices: np.ndarray, diagonals: np.ndarray) -> np.ndarray:
+    return matrices + diagonals[..., None] * np.eye(matrices.shape[-1], dtype=matrices.dtype)
 
 
-def _survey_in_groups(objective: RowObjective, changes: Changes, params: np.ndarray) -> _Survey:
-    few, many = _COMPILED_LANES
-    size = few if objective.matrix.rows * params.shape[1] > 2**12 else many  # to stay in the cache
-    groups = []
-    for first in range(0, len(params), size):
-        group = jax.tree.map(lambda a: a[first : first + size], (changes, params))  # noqa: B023
-        groups.append(
-            _survey_group(objective, *jax.tree.map(lambda a: padded(a, size, a[0]), group))
-        )
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(params)], *groups)
+def _unbounded(l1: np.ndarray) -> Nonsmooth:
+    far = np.full_like(l1, np.inf)
+    return Nonsmooth(l1, -far, far)
 
 
-@a_pass
-def _survey_group(objective: RowObjective, changes: Changes, params: jax.Array) -> _Survey:
-    def survey(changes: Changes, params: jax.Array) -> _Survey:
-        l2 = objective.l2 if changes.l2 is None else changes.l2
-        lane = objective.replace(rows=_changed(objective.rows, changes), l2=l2)
-        hessian, point = jax.jacfwd(lambda p: ((at := lane.at(p)).grad, at), has_aux=True)(params)
-        return _Survey(point, hessian, 0 * params, lane.gauss_newton_matrix(params))
+def _tested(
+    smooth: RowObjective, lanes: _Lanes, trail: Trail, found: Survey, tol: Any
+) -> tuple[NewtonStep, np.ndarray]:
+    """The Newton step, over the parameters that no kink holds; and which lanes have converged."""
+    objective: Objective = smooth
+    point, hessian, free = trail.point, found.hessian, np.True_
+    if lanes.changes.l1 is not None:
+        objective = CompositeObjective(smooth, nonsmooth := _unbounded(lanes.changes.l1))
+        free = nonsmooth.free(point.params, point.grad)
+        hessian = hessian * (free[:, None] & free[..., None] | np.eye(free.shape[1], dtype=bool))
+    factor = cholesky(hessian)
 
-    return jax.vmap(survey)(changes, params)
+    def solve(right: np.ndarray) -> np.ndarray:
+        return cho_solve(factor, free * right)
+
+    newton = by_factor(objective, trail, found.hessian, solve, found.spread)
+    if lanes.is_due is not None:
+        doubt = by_factor(objective, trail, found.hessian, solve, found.spread, True).doubt
+        doubt = np.where(found.mismatch < _MOST_MISMATCH, doubt, np.inf)
+        newton = newton._replace(doubt=np.where(lanes.is_due, newton.doubt, doubt))
+    face = trail._replace(point=point._replace(grad=objective.steepest_slope(point)))
+    return newton, judge(objective, face, newton, tol).status == Status.CONVERGED
+
+
+def _heading(lanes: _Lanes, found: Survey, step: np.ndarray, tries: int) -> tuple[np.ndarray, ...]:
+    """From Newton's `step`: the step to take, the fall that its slope promises, and its length."""
+    params, grad, l1 = found.point.params, found.point.grad, lanes.changes.l1
+    length, rise = np.ones(len(step), step.dtype), 0
+    if found.first_order is not None:
+        damping = _DAMPING ** (tries + 1) + _DAMPING**3 * (lanes.length < 1) * (tries > 0)
+        damped = found.first_order * (1 + damping[:, None, None] * np.eye(step.shape[1]))
+        safe = -cho_solve(cholesky(damped), grad).astype(step.dtype)
+        agree = abs(np.vecdot(grad, step) / np.vecdot(grad, safe) - 1) < _AGREEMENT
+        step = select(agree, step, safe)
+    elif l1 is not None:
+        sides = np.sign(np.where(params == 0, -grad, params))
+        if (cut := ((l1 > 0) & (sides * (params + step) < 0)).any(axis=1)).any():
+            step[cut] = (
+                model_minimum(found.hessian[cut], grad[cut], params[cut], l1[cut]) - params[cut]
+            )
+        # A short step would be lost in the difference of two sizes.
+        keeps_side = params * (params + step) > 0
+        growth = np.where(keeps_side, sides * step, abs(params + step) - abs(params))
+        rise = np.vecdot(l1, growth)
+    else:
+        length = next_length(lanes.length, -np.vecdot(grad, lanes.step), lanes.gain)
+    return step, -np.vecdot(grad, step) - rise, length.astype(step.dtype)
