@@ -53,7 +53,7 @@ def probit(z: jax.Array, y: jax.Array) -> jax.Array:
 
 @loss(classify=_side, domain=lambda y: (y == 0) | (y == 1), targets="0 or 1")
 def hinge(z: jax.Array, y: jax.Array) -> jax.Array:
-    """max(0, 1 − z) if y is 1, and max(0, 1 + z) if it is 0: with `l2`, a support vector machine."""
+    """max(0, 1 − z) if y is 1, and max(0, 1 + z) if it is 0: a support vector machine."""
     return jnp.maximum(1 - (2 * y - 1) * z, 0)
 
 

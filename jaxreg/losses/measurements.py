@@ -70,7 +70,7 @@ def quantile(q: float = 0.5) -> Loss:
 
 @with_settings
 def tweedie(power: float = 1.5) -> Loss:
-    """Targets whose variance is a multiple of the mean to this `power`, with z the log of the mean."""
+    """Targets whose variance goes as the mean to this `power`, with z the log of the mean."""
     if isinstance(power, bool) or not (isinstance(power, numbers.Real) and math.isfinite(power)):
         raise ValueError(f"power must be a finite number, not {power!r}.")
     power, facts = float(power), dict[str, Any]()

@@ -28,6 +28,8 @@ _MOST_CURVATURE, _HALVINGS = 1.5, 60
 _RUNAWAY = 1e12
 # Once the products have vanished, this many more steps may mend the gradient.
 _LAST_TRIES = 5
+# Far above the default start's distance from zero.
+_NUDGE = 1e-90
 # A median of about this many hinges tells a size well enough.
 _FOR_A_MEDIAN = 1024
 
@@ -48,13 +50,12 @@ class InteriorPoint:
         self._smooth = split.smooth(self._z, start)
         #: False once the smooth part has been seen to curve downward.
         self.is_convex = True
-        # Distances that are only the start's nudge from zero say nothing of the units.
-        distances = abs(t[split.of_rows])
-        self._spread = _typical(distances[distances > 1e-90]) or 1.0
-        product = self._spread * _typical(split.jumps[split.of_rows]) / 2
-        self._first_size = 2 * product * len(distances)
+        self._spread, jumps = _spread(split, t, self._smooth), split.jumps[split.of_rows]
+        self._first_size = self._spread * _typical(jumps) * len(jumps)
 
         # Start on the central path, where the products are equal. An outlier then costs no steps.
+        # From smaller products, an extreme quantile takes more.
+        product = 2 * self._spread * jumps.mean()
         hinges, walls = t[: len(split.jumps)], split.walls
         soft = product / split.jumps
         longer = (abs(hinges) + np.hypot(hinges, 2 * soft)) / 2
@@ -103,7 +104,7 @@ class InteriorPoint:
             if is_curved:  # the products must not vanish before the smooth part has settled
                 share = max(share, min(0.1 * (grad @ inverse(grad)) / gap, 1))
             aim = share * gap / (len(self._t) + len(split.jumps))
-            targets = aim - min(primal, dual) * affine.sides * affine.room
+            targets = aim - affine.sides * affine.room
             targets[0, split.walls] = 0
             move = self._move(inverse, stiffness, targets)
             lengths = np.array(self._longest(move)) * (1 - np.clip(share, 1e-6, _MARGIN))
@@ -176,6 +177,20 @@ class InteriorPoint:
     def _imbalance(self, grad: np.ndarray, size: float) -> float:
         """The first Hessian weighs the rows evenly. It takes the first residuals to its size."""
         return size * np.sqrt(abs(grad @ self._first_inverse(grad)) / self._first_size)
+
+
+def _spread(split: Split, t: np.ndarray, smooth: Smooth) -> float:
+    """A typical residual, in the units of z."""
+    distances, places = abs(t[split.of_rows]), abs(split.places[split.of_rows])
+    # A row that starts on its kink, but for rounding or the start's nudge, tells nothing.
+    far = _typical(places[places > _NUDGE])
+    is_curved = smooth.curvatures > 0
+    return (
+        _typical(distances[distances > _EPS**0.5 * far + _NUDGE])
+        or far
+        or _typical(abs(smooth.slopes[is_curved]) / smooth.curvatures[is_curved])
+        or 1.0
+    )
 
 
 def _typical(values: np.ndarray) -> float:

@@ -8,7 +8,9 @@ import numpy as np
 from jaxreg.objectives.base import MAX_HESSIAN_SIZE
 from jaxreg.objectives.composite import CompositeObjective, Nonsmooth
 from jaxreg.objectives.linear import LinearObjective
+from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.threads import threads_for
+from jaxreg.solving.kinks.band import by_band
 from jaxreg.solving.kinks.interior import InteriorPoint
 from jaxreg.solving.kinks.locating import has_kinks, located, may_have_kinks, on_host
 from jaxreg.solving.kinks.split import Split
@@ -49,9 +51,11 @@ def across_kinks(
         design, free = examine(smooth), problem.free_columns() & (not task.bounded)
         smooth = design.pinning(smooth, free)
         if design.ill_conditioned:
-            smooth = smooth.replace(matrix=smooth.matrix.precisely(), precise=True)
+            smooth = _precisely(smooth)
         start = usable_start(smooth, smooth, task.start, nonsmooth)
-        found = _minimised(Split(smooth, kinks, nonsmooth), start, journal)
+        found = _minimised(problem, Split(smooth, kinks, nonsmooth), start, journal)
+        if found and found[1] == Status.STALLED and not smooth.precise:
+            found = _minimised(problem, Split(_precisely(smooth), kinks, nonsmooth), start, journal)
         if found is None:
             return None
         result = _finished(task, journal, *found)
@@ -60,11 +64,20 @@ def across_kinks(
     return dataclasses.replace(result, params=result.params.astype(dtype)), design
 
 
-def _minimised(split: Split, start: np.ndarray, journal: Journal) -> tuple[np.ndarray, int] | None:
+def _minimised(problem: Problem, split: Split, start: np.ndarray, journal: Journal) -> tuple[np.ndarray, int] | None:
     """The parameters and the status; None if the loss turns out not to be convex."""
+    smooth = split.objective
+    if smooth.on_host and (drawn := problem.sample(smooth)):
+        if (params := by_band(split, smooth.replace(**drawn), start, journal)) is not None:
+            return params, Status.CONVERGED
     path = InteriorPoint(split, start)
     last = journal.follow(split.objective, path.strides(journal.limits.tol), _MOST_STEPS)
     return (path.params, last.status) if path.is_convex else None
+
+
+def _precisely(smooth: LinearObjective) -> LinearObjective:
+    """With QR in place of XᵀRX."""
+    return smooth.replace(matrix=smooth.matrix.precisely(), precise=True)
 
 
 def _finished(task: Task, journal: Journal, params: np.ndarray, status: int) -> Result:

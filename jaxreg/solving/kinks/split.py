@@ -66,6 +66,10 @@ class Split:
     def predictors(self, params: np.ndarray) -> np.ndarray:
         return self.rows.shift(self.change(params))
 
+    def summed(self, slopes: np.ndarray) -> np.ndarray:
+        """The gradient that the rows' slopes make."""
+        return _transposed_times(self.objective.matrix, slopes)
+
     def readings(self, z: np.ndarray, params: np.ndarray) -> np.ndarray:
         """That of each hinge."""
         return np.concatenate([z, params, -params])[self.owners]
@@ -91,7 +95,7 @@ class Split:
     def gradient(self, params: np.ndarray, smooth: Smooth, hinge_slopes: np.ndarray) -> np.ndarray:
         by_row, up, down = self._by_reading(hinge_slopes)
         own = self.penalty * params + self._tilt - self.nonsmooth.l1 + up - down
-        return _transposed_times(self.objective.matrix, by_row + smooth.slopes) + own
+        return self.summed(by_row + smooth.slopes) + own
 
     def inverse(self, smooth: Smooth, stiffness: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """That of the Hessian, if each hinge has this curvature."""
