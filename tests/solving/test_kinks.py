@@ -99,12 +99,17 @@ def test_kinks_that_only_a_few_rows_have():
     A = np.column_stack([X, np.ones(len(X))])
     system = np.block([[A.T @ A, A[exact].T], [A[exact], np.zeros((2, 2))]])
     assert fit.converged
-    np.testing.assert_allclose(fit.params, np.linalg.solve(system, np.r_[Y @ A, Y[exact]])[:5] / 100)
+    np.testing.assert_allclose(
+        fit.params, np.linalg.solve(system, np.r_[Y @ A, Y[exact]])[:5] / 100
+    )
 
 
 @pytest.mark.parametrize("loss", [losses.hinge, lambda z, y: jax.nn.relu(1 - (2 * y - 1) * z)])
 def test_a_support_vector_machine(loss):
-    peer, fit = SVC(kernel="linear", C=0.5, tol=1e-10).fit(X, LABELS), jaxreg.fit(loss, X, LABELS, l2=2)
+    peer, fit = (
+        SVC(kernel="linear", C=0.5, tol=1e-10).fit(X, LABELS),
+        jaxreg.fit(loss, X, LABELS, l2=2),
+    )
     assert fit.converged
     np.testing.assert_allclose(fit.params, np.append(peer.coef_, peer.intercept_), atol=1e-5)
 
@@ -150,14 +155,18 @@ def test_ties_and_dependent_columns_in_any_units(seed, rows, unit, l1):
 
 
 def test_dependent_columns_share_their_coefficient():
-    fit, (params, _) = jaxreg.fit(pinball, X[:, [0, 1, 2, 3, 3]], Y), linear_program(X, pinball_lines(Y))
+    fit, (params, _) = (
+        jaxreg.fit(pinball, X[:, [0, 1, 2, 3, 3]], Y),
+        linear_program(X, pinball_lines(Y)),
+    )
     assert fit.rank == 4
     np.testing.assert_allclose(fit.coef, np.r_[params[:3], params[3] / 2, params[3] / 2])
 
 
 def test_a_gross_outlier_and_a_far_origin_change_nothing():
     params = linear_program(X, pinball_lines(Y))[0]
-    fit = jaxreg.fit(pinball, X + 1e6, np.where(Y == Y.max(), 1e25, Y + 1e6))
+    highest = np.arange(len(Y)) == np.argmax(Y - X @ params[:4])
+    fit = jaxreg.fit(pinball, X + 1e6, np.where(highest, 1e25, Y + 1e6))
     assert fit.converged
     np.testing.assert_allclose(fit.coef, params[:4], atol=1e-7)
 
@@ -180,7 +189,9 @@ def test_many_rows(rare):
     X[:, 2] = np.arange(len(X)) < 7 if rare else X[:, 2]
     y = X.sum(axis=1) + np.exp(X[:, 0] / 2) * random.normal(size=len(X))
     A = np.column_stack([X, np.ones(len(X))])
-    dual = scipy.optimize.linprog(-y, A_eq=A.T, b_eq=np.zeros(4), bounds=(-0.1, 0.9), method="highs-ipm")
+    dual = scipy.optimize.linprog(
+        -y, A_eq=A.T, b_eq=np.zeros(4), bounds=(-0.1, 0.9), method="highs-ipm"
+    )
     assert_reaches(jaxreg.fit(pinball, X, y), -dual.eqlin.marginals, -dual.fun)
 
 

@@ -50,7 +50,8 @@ def by_band(
         is_far = np.ones(len(z), bool)
         is_far[picks] = False
         part = objective.replace(
-            matrix=taken(matrix, picks), rows=jax.tree.map(lambda all: all[picks], whole.rows)  # noqa: B023
+            matrix=taken(matrix, picks),
+            rows=jax.tree.map(lambda all: all[picks], whole.rows),  # noqa: B023
         )
         tilt = whole.summed(is_far * slopes)
         level = losses @ is_far - tilt @ params

@@ -26,6 +26,10 @@ _MARGIN = 0.01
 _MOST_CURVATURE, _HALVINGS = 1.5, 60
 # A gap that has grown this much belongs to a problem with no minimum.
 _RUNAWAY = 1e12
+# What the steps' rounding may add up to, as a share of the first residuals' loss.
+_ROUNDING = 256 * _EPS
+# Down to this share of that loss, the gap dwarfs the rounding of a t that is computed afresh.
+_WIDE = 1e-7
 # Once the products have vanished, this many more steps may mend the gradient.
 _LAST_TRIES = 5
 # Far above the default start's distance from zero.
@@ -45,7 +49,6 @@ class _Move(NamedTuple):
 class InteriorPoint:
     def __init__(self, split: Split, start: np.ndarray) -> None:
         self._split, self.params, self._z = split, start, split.predictors(start)
-        # From here on t is only added to, so the rounding of a large z cannot disturb the path.
         self._t = t = split.readings(self._z, start) - split.places
         self._smooth = split.smooth(self._z, start)
         #: False once the smooth part has been seen to curve downward.
@@ -82,10 +85,10 @@ class InteriorPoint:
             inverse = split.inverse(smooth, stiffness)
             self._first_inverse = self._first_inverse or inverse
             self.is_convex &= not smooth.curvatures.min() < -_EPS * stiffness.max()
-            grad = split.gradient(self.params, smooth, self._room[1])
+            grad = split.gradient(self.params, smooth, self._room)
             point = Point(self.params, smooth.value, grad, 0.0, 0.0)
             trail = Trail.at(point) if trail is None else trail.after(point)
-            affine = self._move(inverse, stiffness, np.zeros_like(products))
+            affine = self._move(grad, inverse, stiffness, np.zeros_like(products))
             gap, size, status = products.sum(), self._size(self._t, smooth), RUNNING
             if not (self.is_convex and gap < _RUNAWAY * self._first_size and point.is_finite()):
                 status = Status.SEARCH_FAILED
@@ -104,17 +107,24 @@ class InteriorPoint:
             if is_curved:  # the products must not vanish before the smooth part has settled
                 share = max(share, min(0.1 * (grad @ inverse(grad)) / gap, 1))
             aim = share * gap / (len(self._t) + len(split.jumps))
-            targets = aim - affine.sides * affine.room
+            # After a short predictor, its whole second-order term would throw the corrector far out.
+            targets = aim - min(primal, dual) * affine.sides * affine.room
             targets[0, split.walls] = 0
-            move = self._move(inverse, stiffness, targets)
+            move = self._move(grad, inverse, stiffness, targets)
             lengths = np.array(self._longest(move)) * (1 - np.clip(share, 1e-6, _MARGIN))
             self._take(move, stiffness, *(np.full(2, lengths.min()) if is_curved else lengths))
+            # Otherwise t is only added to, so that the rounding of a large z cannot jam the path.
+            if gap > _WIDE * self._first_size >= np.vdot(self._sides, self._room):
+                self._z = split.predictors(self.params)
+                self._t = split.readings(self._z, self.params) - split.places
 
-    def _move(self, inverse: Callable[..., Any], stiffness: np.ndarray, targets: Any) -> _Move:
+    def _move(
+        self, grad: np.ndarray, inverse: Callable[..., Any], stiffness: np.ndarray, targets: Any
+    ) -> _Move:
         """Newton's step toward products equal to the `targets`."""
         split, sides = self._split, targets / self._room
         pull = stiffness * (self._t - sides[0] + sides[1])
-        step = -inverse(split.gradient(self.params, self._smooth, self._room[1] + pull))
+        step = -inverse(grad + split.pull(pull))
         t = split.readings(z := split.change(step), step)
         room = np.array([[-1.0], [1.0]]) * (pull + stiffness * t)
         room[0, split.walls] = 0
@@ -165,9 +175,9 @@ class InteriorPoint:
         t, smooth = split.readings(z, params) - split.places, split.smooth(z, params)
         clear = np.maximum(abs(t) - 16 * _EPS * split.term_sizes(params), 0)
         slack, size = clear @ np.where(t > 0, *self._room), self._size(t, smooth)
-        imbalance = self._imbalance(split.gradient(params, smooth, self._room[1]), size)
+        imbalance = self._imbalance(split.gradient(params, smooth, self._room), size)
         drift = np.max(abs(affine.z) / (abs(z) + self._spread) * (smooth.curvatures > 0))
-        return DualityGap(slack, imbalance, drift, size, 16 * _EPS * self._first_size)
+        return DualityGap(slack, imbalance, drift, size, _ROUNDING * self._first_size)
 
     def _size(self, t: np.ndarray, smooth: Smooth) -> float:
         rows = self._split.of_rows

@@ -15,7 +15,7 @@ from jaxreg.runtime.tracing import Program, Traced
 from jaxreg.solving.kinks.switches import Quantity, switches_of
 
 # Nearly every loss with kinks has them in all its rows, so a few rows choose the method.
-_PILOT_ROWS = 64
+_PILOT_ROWS = 256
 # In units of the last place: clear of a few roundings, and then of a cancellation in the switch.
 _WIDTHS = 16, 2**14
 # Across a seam of |r|^1.02, the slope changes by this many times what the curvature foretells.
@@ -46,7 +46,8 @@ def has_kinks(objective: Any) -> bool:
     if not (isinstance(objective, LinearObjective) and may_have_kinks(objective.loss)):
         return False
     targets, function = gathered(objective.rows.targets), objective.loss.function
-    pilot = targets[:: -(-len(targets) // _PILOT_ROWS)]
+    extremes = np.append(targets.argmin(axis=0), targets.argmax(axis=0))  # as of a rare flag
+    pilot = np.concatenate([targets[:: -(-len(targets) // _PILOT_ROWS)], targets[extremes]])
     if function.captured or pilot.ndim > 1:
         return _shows_kinks(function, pilot)
     return _remembered(function.program, np.unique(pilot).tobytes(), pilot.dtype)

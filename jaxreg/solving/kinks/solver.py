@@ -64,7 +64,9 @@ def across_kinks(
     return dataclasses.replace(result, params=result.params.astype(dtype)), design
 
 
-def _minimised(problem: Problem, split: Split, start: np.ndarray, journal: Journal) -> tuple[np.ndarray, int] | None:
+def _minimised(
+    problem: Problem, split: Split, start: np.ndarray, journal: Journal
+) -> tuple[np.ndarray, int] | None:
     """The parameters and the status; None if the loss turns out not to be convex."""
     smooth = split.objective
     if smooth.on_host and (drawn := problem.sample(smooth)):

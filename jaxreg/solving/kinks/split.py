@@ -92,10 +92,19 @@ class Split:
         rest = (0.5 * self.penalty * params + self._tilt) @ params + self.nonsmooth.l1 @ abs(params)
         return Smooth(losses.sum() + rest + self._level, slopes - passed, curvatures.ravel())
 
-    def gradient(self, params: np.ndarray, smooth: Smooth, hinge_slopes: np.ndarray) -> np.ndarray:
+    def gradient(self, params: np.ndarray, smooth: Smooth, room: np.ndarray) -> np.ndarray:
+        """`room` holds each hinge's jump less its slope, and its slope."""
+        # A slope near its jump goes in as those two parts, lest a loss that is level there round.
+        is_high = room[0] < room[1]
+        is_high[self.walls] = False
+        whole = self._by_reading(np.pad(self.jumps, (0, len(is_high) - len(self.jumps))) * is_high)
+        own = self.penalty * params + self._tilt + (whole[1] - self.nonsmooth.l1)
+        return self.pull(np.where(is_high, -room[0], room[1]), smooth.slopes + whole[0]) + own
+
+    def pull(self, hinge_slopes: np.ndarray, row_slopes: Any = 0.0) -> np.ndarray:
+        """The gradient that these slopes make."""
         by_row, up, down = self._by_reading(hinge_slopes)
-        own = self.penalty * params + self._tilt - self.nonsmooth.l1 + up - down
-        return self.summed(by_row + smooth.slopes) + own
+        return self.summed(by_row + row_slopes) + up - down
 
     def inverse(self, smooth: Smooth, stiffness: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """That of the Hessian, if each hinge has this curvature."""
