@@ -10,6 +10,7 @@ from .comparison.profiles import compare_suite as compare_suite
 from .comparison.results import Comparison as Comparison
 from .comparison.scipy_entrant import SciPy as SciPy
 from .comparison.tuning import Tuned as Tuned
+from .inference.ratios import likelihood_ratio as likelihood_ratio
 from .inference.summary import Summary as Summary
 from .losses.facts import loss as loss
 from .matrices.sharded import shard as shard

@@ -33,7 +33,7 @@ def bootstrap_params(
         drawn = _drawn(generator, weights, clusters, min(at_once, int(draws) - first))
         refits = solve_each(problem, {"weights": drawn}, Request(), start, bounds)
         # A draw may lose a rare column.
-        is_unique = (problem.l2 > 0) | (refits.rank >= (found.rank or -1))
+        is_unique = (not problem.free_columns().any()) | (refits.rank >= (found.rank or -1))
         kept += list(refits.params[refits.converged & is_unique])
     failed = f"{draws - len(kept)} of {draws} bootstrap draws have no unique minimum"
     if len(kept) < (1 - _MOST_FAILED) * draws:

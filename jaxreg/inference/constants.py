@@ -9,8 +9,9 @@ import numpy as np
 from jaxreg.inference.derivatives import (
     weighting_of,
 )
-from jaxreg.losses import Loss
+from jaxreg.objectives.problem import Problem
 from jaxreg.matrices.passes import a_pass
+from jaxreg.objectives.rows import RowFunction
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.arrays import library
 from jaxreg.runtime.kernels import each_value
@@ -18,20 +19,23 @@ from jaxreg.runtime.tracing import Traced, shaped, trace
 
 
 def summed_constants(
-    loss: Loss, objective: RowObjective, dispersion: float, are_counts: bool
+    problem: Problem, objective: RowObjective, dispersion: float, are_counts: bool
 ) -> float:
     """What the loss leaves out of the negative log-likelihood."""
+    loss = problem.loss
     constant, form = loss.constant, "repeated"
     if not are_counts and (loss.dispersion or loss.pooled_constant):
         constant, form = (
             (constant, "precise") if loss.dispersion else (loss.pooled_constant, "pooled")
         )
     number = shaped((), np.dtype(float))
-    of_row = trace(functools.partial(_constant, constant, form), number, number, number)
+    y = shaped(objective.rows.targets.shape[1:], np.dtype(float))
+    of_row = trace(functools.partial(_constant, constant, form, problem.row_loss), y, number, number)
     return float(_summed_constants(objective, of_row, np.float64(dispersion)))
 
 
-def _constant(constant: Any, form: str, y: Any, weight: Any, dispersion: Any) -> Any:
+def _constant(constant: Any, form: str, loss: RowFunction, y: Any, weight: Any, dispersion: Any) -> Any:
+    y = loss.target(y)
     if form == "repeated":
         return jnp.where(weight > 0, weight * constant(y, dispersion), 0)
     return jnp.where(
@@ -42,4 +46,4 @@ def _constant(constant: Any, form: str, y: Any, weight: Any, dispersion: Any) ->
 @a_pass
 def _summed_constants(objective: RowObjective, constant: Traced, dispersion: Any) -> Any:
     y, weights = objective.rows.targets.astype(float), weighting_of(objective.rows, False).weights
-    return each_value(constant, y, weights, library().broadcast_to(dispersion, y.shape)).sum()
+    return each_value(constant, y, weights, library().broadcast_to(dispersion, len(y))).sum()

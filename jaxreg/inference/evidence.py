@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.inference import residuals
+from jaxreg.inference.pearson import Sums, residual_sums
+from jaxreg.inference.goodness import Goodness
+from jaxreg.inference.influence import Influence
+from jaxreg.inference.limits import LimitInformation
 from jaxreg.inference.batches import Batches
 from jaxreg.inference.bootstrap import bootstrap_params
 from jaxreg.inference.constants import summed_constants
@@ -16,21 +19,19 @@ from jaxreg.inference.smoothing import Smoothed, few_rows_have_curvature
 from jaxreg.models.clusters import numbered
 from jaxreg.models.inputs import Inputs
 from jaxreg.objectives.linear import LinearObjective
-from jaxreg.solving.result import Solved
+from jaxreg.solving.result import Solved, Status
 from jaxreg.wording import words
 
 
 class Statistics(NamedTuple):
-    """Each is None where it does not apply."""
-
     #: The number of observations, less the parameters for each output.
     residual_freedom: float
+    #: None if the loss declares none.
     dispersion: float | None
-    log_likelihood: float | None
-    aic: float | None
-    #: The parameters that the data leaves open, and those held by a bound.
+    #: The parameters that the data leaves open, those held by a bound, and those that run away.
     unidentified: list[int]
     held: list[int]
+    infinite: list[int]
 
 
 class Evidence:
@@ -38,7 +39,7 @@ class Evidence:
 
     def __init__(self, inputs: Inputs, found: Solved, bounds: Any) -> None:
         """`found` has flat parameters."""
-        self.inputs, self._found, self._bounds = inputs, found, bounds
+        self.inputs, self._found, self.bounds = inputs, found, bounds
         self._is_sampled = inputs.weight_kind == "sampling"
         self._are_counts = inputs.weight_kind == "counts"
         name = "groups" if inputs.clusters is None else "clusters"
@@ -46,11 +47,11 @@ class Evidence:
         self.clusters = None if labels is None else numbered(inputs, name, labels)
 
     def covariance(self, kind: str, clusters: Any, draws: int, seed: int) -> np.ndarray:
-        information = self._information
+        information = self.information
         if kind == "model":
             return information.masked(self._model_covariance())
         if kind == "bootstrap":
-            found = bootstrap_params(self.inputs, self._found, self._bounds, clusters, draws, seed)
+            found = bootstrap_params(self.inputs, self._found, self.bounds, clusters, draws, seed)
             return information.masked(np.atleast_2d(np.cov(found, rowvar=False)))
         if not self._freedom:  # the residuals are zero, and say nothing about the errors
             return np.full((len(information.centred),) * 2, np.nan)
@@ -63,26 +64,34 @@ class Evidence:
         return information.masked(*self._corrected(sandwich, kind))
 
     def statistics(self) -> Statistics:
-        problem, information = self.inputs.problem, self._information
-        loss, dispersion, log_likelihood, aic = problem.loss, None, None, None
-        if loss.dispersion:
+        information, dispersion = self.information, None
+        if self.inputs.problem.loss.dispersion:
             dispersion = float(np.mean(np.diagonal(self._dispersions)))
-        if loss.likelihood and loss.constant is not None and not self._is_sampled:
-            log_likelihood = self._log_likelihood(dispersion)
-        if log_likelihood is not None and problem.l2 == 0:
-            aic = 2 * (information.degrees_of_freedom - log_likelihood)
-        unknown = (
-            np.flatnonzero(mask).tolist() for mask in (information.unidentified, information.held)
-        )
-        return Statistics(self._freedom, dispersion, log_likelihood, aic, *unknown)
+        infinite = information.infinite if isinstance(information, LimitInformation) else []
+        masks = information.unidentified, information.held, infinite
+        return Statistics(self._freedom, dispersion, *(np.flatnonzero(m).tolist() for m in masks))
+
+    def goodness(self) -> Goodness:
+        dispersion = self.statistics().dispersion
+        return Goodness.of(self.inputs, self.information, self._sums, dispersion, self._freedom)
+
+    def influence(self, is_smoothed: bool) -> Influence:
+        information, problem, sums = self.information, self.inputs.problem, self._sums
+        batches = Smoothed.of(information, self._are_counts)[0] if is_smoothed else self._batches
+        # The variance of a gradient, in units of the Hessian.
+        variance = sums.weight / sums.rows if self._is_sampled else 1.0
+        if problem.loss.dispersion or (batches.objective.loss.is_quadratic and not problem.loss.likelihood):
+            squares = sums.products.diagonal().mean() if problem.loss.dispersion else self.goodness().deviance
+            variance = squares / (self._freedom or np.nan)
+        return Influence.of(batches, problem.data, self._are_counts, variance * information.degrees_of_freedom)
 
     def needs_smoothing(self) -> bool:
         loss = self.inputs.problem.loss
         if loss.likelihood and (loss.mean or loss.classes or loss.dispersion):
             return False
-        if self._information.objective.loss.is_quadratic:
+        if self.information.objective.loss.is_quadratic:
             return False
-        return few_rows_have_curvature(self._information, self._are_counts)
+        return few_rows_have_curvature(self.information, self._are_counts)
 
     def dominated(self) -> list[tuple[int, float]]:
         """The parameters that get fewer degrees of freedom under HC3, with those."""
@@ -92,7 +101,7 @@ class Evidence:
             or not self._own_sandwich.hc3.may_be_dominated
         ):
             return []
-        root = self._information.users_rows(self._information.root)
+        root = self.information.users_rows(self.information.root)
         return dominated(self._batches, root, self._are_counts, self._freedom)
 
     def lacks_mean(self) -> bool:
@@ -101,12 +110,14 @@ class Evidence:
         return loss.dispersion and not loss.mean and bool(np.isnan(self._sums.products).any())
 
     @functools.cached_property
-    def _information(self) -> Information:
-        return Information(self.inputs.problem, self._found, self._bounds)
+    def information(self) -> Information:
+        if self._found.result.status == Status.NO_FINITE_MINIMUM:
+            return LimitInformation(self.inputs.problem, self._found)
+        return Information(self.inputs.problem, self._found, self.bounds)
 
     @property
     def _batches(self) -> Batches:
-        information = self._information
+        information = self.information
         return Batches(information.objective, information.centred, information.root)
 
     @functools.cached_property
@@ -117,7 +128,7 @@ class Evidence:
         data = self.inputs.problem.data
         if clusters is not None and data.weights is not None:
             clusters = clusters[data.on_host().weights > 0]
-        root = self._information.users_rows(batches.basis)
+        root = self.information.users_rows(batches.basis)
         return Sandwich(batches, root, self._are_counts, clusters)
 
     def _corrected(self, sandwich: Sandwich, kind: str) -> tuple[np.ndarray, np.ndarray]:
@@ -126,7 +137,7 @@ class Evidence:
         )
 
     def _smoothed_covariance(self, clusters: np.ndarray | None) -> np.ndarray:
-        information = self._information
+        information = self.information
         batches, flat = Smoothed.of(information, self._are_counts)
         sandwich = self._sandwich(batches, clusters)
         covariance, unknown = self._corrected(sandwich, "HC3" if clusters is None else "HC1")
@@ -138,15 +149,15 @@ class Evidence:
                 "The loss's dispersion cannot be estimated without the target's mean; declare it, "
                 f"as in @jaxreg.loss(mean=jnp.exp), or use {words().option('kind', 'HC3')}."
             )
-        information = self._information
+        information = self.information
         root = information.sampled_root() if self._is_sampled else information.root
         root = self._dispersed(information.users_rows(root))
         return root.T @ root
 
     @functools.cached_property
-    def _sums(self) -> residuals.Sums:
-        problem, information = self.inputs.problem, self._information
-        return residuals.residual_sums(problem, information.objective, information.centred)
+    def _sums(self) -> Sums:
+        problem, information = self.inputs.problem, self.information
+        return residual_sums(problem, information.objective, information.centred)
 
     @property
     def _observations(self) -> float:
@@ -155,7 +166,7 @@ class Evidence:
     @functools.cached_property
     def _freedom(self) -> float:
         rows, outputs = self._observations, self.inputs.problem.data.outputs or 1
-        freedom = rows - self._information.degrees_of_freedom / outputs
+        freedom = rows - self.information.degrees_of_freedom / outputs
         return freedom if freedom > 1e-9 * rows and rows > 1 else 0.0
 
     @functools.cached_property
@@ -165,7 +176,7 @@ class Evidence:
         return self._sums.products / unit / (self._freedom or np.nan)
 
     def _dispersed(self, root: np.ndarray) -> np.ndarray:
-        objective = self._information.objective
+        objective = self.information.objective
         if not self.inputs.problem.loss.dispersion:
             return root
         pooled = np.sqrt(np.mean(np.diagonal(self._dispersions)))
@@ -177,12 +188,3 @@ class Evidence:
             mixing @ arrangement.table(root), pooled * arrangement.extra(root)
         )
 
-    def _log_likelihood(self, dispersion: float | None) -> float | None:
-        loss, objective = self.inputs.problem.loss, self._information.objective
-        if dispersion is not None and objective.loss.is_quadratic:
-            dispersion *= self._freedom / self._observations  # the variance of greatest likelihood
-        if objective.rows.targets.ndim > 1 or not (dispersion is None or dispersion > 0):
-            return None
-        scale = dispersion or 1.0
-        repeats = self._are_counts or self.inputs.problem.data.weights is None
-        return -self._sums.loss / scale - summed_constants(loss, objective, scale, repeats)

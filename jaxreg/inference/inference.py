@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from jaxreg.inference.evidence import Evidence, Statistics
-from jaxreg.inference.residuals import residuals
+from jaxreg.inference.goodness import Goodness
 from jaxreg.matrices.features import as_file
 from jaxreg.models.clusters import given_later, numbered
 from jaxreg.models.inputs import Inputs
 from jaxreg.models.weighting import UNSTATED
 from jaxreg.objectives.base import MAX_HESSIAN_SIZE
+from jaxreg.runtime.options import checking_options
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.result import Solved
 from jaxreg.wording import words
@@ -37,12 +38,14 @@ class Inference:
     #: Whether few rows have curvature; None until that is asked.
     known_smoothing: bool | None = None
     known_dominated: list[tuple[int, float]] | None = None
+    known_goodness: Goodness | None = None
     evidence: Evidence | None = None
 
     @classmethod
-    def of(cls, inputs: Inputs, found: Solved, params: np.ndarray, bounds: Any) -> "Inference":
+    def of(cls, inputs: Inputs, found: Solved, params: np.ndarray, bounds: Any, has_limits: bool) -> "Inference":
+        """`has_limits` if some parameters run away, and the others are at their limits."""
         problem, obstacle = inputs.problem, None
-        if not found.result.converged:
+        if not (found.result.converged or has_limits):
             obstacle = "the fit did not reach a minimum"
         elif problem.l1 > 0:
             obstacle = "l1 chose the coefficients, which makes the usual tests invalid"
@@ -61,6 +64,7 @@ class Inference:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"evidence": None}
 
+    @checking_options
     def covariance(
         self, kind: str | None = None, clusters: Any = None, draws: int = 1000, seed: int = 0
     ) -> tuple[tuple[str, int | None], np.ndarray]:
@@ -80,7 +84,7 @@ class Inference:
         usual = clusters is None and (kind != "bootstrap" or (draws, seed) == (1000, 0))
         if usual and kind in self.covariances:
             return (kind, None if kind == "model" else self.clusters), self.covariances[kind]
-        evidence = self._evidence(f"This {kind} covariance")
+        evidence = self.evidence_for(f"This {kind} covariance")
         inputs, numbers = evidence.inputs, evidence.clusters
         if clusters is not None:
             numbers = numbered(inputs, "clusters", given_later(inputs, clusters))
@@ -92,7 +96,7 @@ class Inference:
 
     def compute_usual(self) -> None:
         """Compute each covariance that takes only a few passes, while the data is at hand."""
-        evidence, kinds = self._evidence("A covariance"), ["sandwich", "HC1"]
+        evidence, kinds = self.evidence_for("A covariance"), ["sandwich", "HC1"]
         with full_precision():
             kinds += ["model"] * (not evidence.lacks_mean())
         kinds += ["smoothed"] * self.needs_smoothing()
@@ -114,22 +118,22 @@ class Inference:
             return []
         if self.known_dominated is None:
             with full_precision():
-                self.known_dominated = self._evidence("The summary").dominated()
+                self.known_dominated = self.evidence_for("The summary").dominated()
         return self.known_dominated
 
     def statistics(self) -> Statistics:
         if self.known_statistics is None:
             with full_precision():
-                self.known_statistics = self._evidence("The summary").statistics()
+                self.known_statistics = self.evidence_for("The summary").statistics()
         return self.known_statistics
 
-    def residuals(self) -> tuple[np.ndarray, np.ndarray]:
-        """z, and Pearson's residuals."""
-        problem = self._evidence("A plot of residuals").inputs.problem
-        with full_precision():
-            return residuals(problem, self.params)
+    def goodness(self) -> Goodness:
+        if self.known_goodness is None:
+            with full_precision():
+                self.known_goodness = self.evidence_for("The summary").goodness()
+        return self.known_goodness
 
-    def _evidence(self, purpose: str) -> Evidence:
+    def evidence_for(self, purpose: str) -> Evidence:
         if self.evidence is None:
             raise ValueError(_NO_DATA.format(purpose))
         return self.evidence

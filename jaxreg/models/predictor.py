@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,9 +18,10 @@ from jaxreg.models.drift import Fingerprints, Use
 from jaxreg.models.named import column_of, labels_of
 from jaxreg.objectives.data import checked_offset
 from jaxreg.objectives.model import RowModel
+from jaxreg.runtime.flat import flatten
 from jaxreg.runtime.kernels import each_value, in_blocks
 from jaxreg.runtime.precision import full_precision
-from jaxreg.runtime.tracing import shaped, trace, unjitted
+from jaxreg.runtime.tracing import Traced, shaped, trace, unjitted
 from jaxreg.wording import words
 
 
@@ -54,16 +56,7 @@ class Predictor:
         An offset that was named, by column or formula, is read from X. `offset` takes its place:
         an array, a column's name, or one number for all the rows, such as 0 for rates.
         """
-        require_same_order({"X": X, "offset": offset})
-        X = located(X)
-        offset = self._offset(X, offset)
-        features = self._features(X)
-        z = self._without_offset(features)
-        if offset is None:
-            return z
-        if np.ndim(offset) == 0:
-            return z + checked_offset([offset], 1, None)[0]
-        return z + checked_offset(offset, len(z), z.shape[1] if z.ndim == 2 else None)
+        return self.features_and_z(X, offset)[1]
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The target's mean, such as a probability for the logistic loss.
@@ -104,14 +97,51 @@ class Predictor:
         with full_precision():
             return each_value(trace(table, given, shaped(z.shape[1:], z.dtype)).given(given), z)
 
+    def features_and_z(self, X: Any, offset: Any) -> tuple[Any, np.ndarray]:
+        """The model's matrix for new rows, and `linear_predictor`."""
+        require_same_order({"X": X, "offset": offset})
+        X = located(X)
+        offset = self._offset(X, offset)
+        features = self._features(X)
+        z = self._without_offset(features)
+        if offset is None:
+            return features, z
+        if np.ndim(offset) == 0:
+            return features, z + checked_offset([offset], 1, None)[0]
+        return features, z + checked_offset(offset, len(z), z.shape[1] if z.ndim == 2 else None)
+
+    def row_mean(self, of_classes: bool = False) -> Callable[[jax.Array], jax.Array]:
+        """`predict` or else `predict_proba`, as a vector, from one row's z followed by `extra`."""
+        of_classes = of_classes or bool(self.loss.mean is None and self.loss.classes)
+        name = "loss" if of_classes else self.loss.mean and "loss's mean"
+        function, outputs = name and self._unchanged(name), math.prod(self.row_shape)
+        layout = flatten("extra", self.extra, np.dtype(float), empty=True)[1]
+
+        def mean(predictor: jax.Array) -> jax.Array:
+            z = predictor[:outputs].reshape(self.row_shape)
+            if not function:
+                return z.reshape(-1)
+            if not of_classes:
+                return function(z[None]).reshape(-1).astype(z.dtype)
+            extra = () if self.extra is None else (layout.unflatten(predictor[outputs:]),)
+            return jax.nn.softmax(-function((self._codes_and_extra(z.dtype)[0], extra), z))
+
+        return mean
+
+    def traced_model(self, dtype: np.dtype) -> Traced:
+        """A nonlinear model, as a function of the flat parameters and one row."""
+        assert self.model is not None
+        self._unchanged("model")
+        return self.model.traced(dtype, self.features)
+
     def _codes_and_extra(self, dtype: np.dtype) -> Any:
         assert self.codes is not None
         extra = () if self.extra is None else (self.extra,)
-        codes = self.codes.astype(int if self._row_shape or extra else dtype)
+        codes = self.codes.astype(int if self.row_shape or extra else dtype)
         return jax.tree.map(np.asarray, (codes, extra))
 
     @property
-    def _row_shape(self) -> tuple[int, ...]:
+    def row_shape(self) -> tuple[int, ...]:
         """That of one row's z."""
         if self.model is None:
             return self.coef.shape[:-1]
@@ -120,7 +150,7 @@ class Predictor:
     def _uses(self) -> dict[str, Use]:
         """The functions that predictions call."""
         uses: dict[str, Use] = {}
-        z = np.zeros((1, *self._row_shape))
+        z = np.zeros((1, *self.row_shape))
         for name in "mean", "classify":
             if function := getattr(self.loss, name):
                 uses[f"loss's {name}"] = function, lambda: (z,)
@@ -139,10 +169,8 @@ class Predictor:
         if self.model is None:
             return linear_predictor(features, self.coef, self.intercept, self.columns)
         require_finite_rows("X", features, self.columns)
-        self._unchanged("model")
         with full_precision():
-            model, dtype = self.model.traced(self.coef.dtype, self.features), self.coef.dtype
-            of_row = model.given(self.coef)
+            of_row, dtype = self.traced_model(self.coef.dtype).given(self.coef), self.coef.dtype
             return over_rows(features, lambda rows: each_value(of_row, rows.astype(dtype)))
 
     def _offset(self, X: Any, given: Any) -> Any:

@@ -7,13 +7,15 @@ import os
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jaxreg import losses
 from jaxreg.frames.encoding import Encoding
 from jaxreg.inference.evidence import Statistics
+from jaxreg.inference.fitted import Fitted
+from jaxreg.inference.goodness import Goodness
 from jaxreg.inference.inference import KINDS, Inference
 from jaxreg.losses.facts import Loss, as_loss
 from jaxreg.objectives.model import RowModel
@@ -22,9 +24,6 @@ from jaxreg.runtime.files import DAMAGE, replacing
 from jaxreg.runtime.flat import flatten
 from jaxreg.solving.result import Status
 from jaxreg.wording import words
-
-if TYPE_CHECKING:
-    from jaxreg.regression.fit import Fit
 
 FORMAT, VERSION = "jaxreg model", 2
 #: Up to this many parameters, saving computes the covariances if nothing has yet.
@@ -44,15 +43,13 @@ _ADDED_IN_VERSION_2: dict[str, Any] = {
 }
 
 
-def write(fit: "Fit", path: str | os.PathLike[str]) -> None:
+def write(fit: Fitted, path: str | os.PathLike[str]) -> None:
     inference = fit.inference
     if inference.evidence and not inference.obstacle and len(inference.params) <= _COVARIANCE_SIZE:
         inference.compute_usual()
-    statistics = (
-        inference.statistics()
-        if inference.evidence and inference.covariances
-        else inference.known_statistics
-    )
+    statistics = None
+    if inference.covariances and (inference.evidence or inference.known_goodness):
+        statistics = inference.statistics()._asdict() | inference.goodness()._asdict()
     description = {
         "format": FORMAT,
         "version": VERSION,
@@ -72,7 +69,7 @@ def write(fit: "Fit", path: str | os.PathLike[str]) -> None:
         "needs_smoothing": bool(inference.covariances) and inference.needs_smoothing(),
         "dominated": inference.known_dominated,
         "has_offset": fit.has_offset,
-        "statistics": statistics and statistics._asdict(),
+        "statistics": statistics,
     }
     arrays = {
         "description": np.frombuffer(json.dumps(description).encode(), np.uint8),
@@ -150,9 +147,10 @@ def _fields(
         description["clusters"],
         description["weight_kind"],
         {kind: arrays[f"covariance_{kind}"] for kind in KINDS if f"covariance_{kind}" in arrays},
-        statistics and Statistics(**statistics),
+        statistics and _part(Statistics, {"infinite": []} | statistics),
         bool(description["needs_smoothing"]),
         dominated and [(range(len(flat))[j], float(count)) for j, count in dominated],
+        statistics and _part(Goodness, statistics),
     )
     return {
         **{name: kind(description[name]) for name, kind in _PLAIN_FIELDS.items()},
@@ -173,6 +171,10 @@ def _fields(
     }
 
 
+def _part(kind: Any, figures: dict[str, Any]) -> Any:
+    return kind(**{name: figures[name] for name in kind._fields if name in figures})
+
+
 def _describe(loss: Loss) -> dict[str, Any]:
     maker = loss if loss.recipe is None else loss.recipe.func
     if loss.name in losses.BUILT_IN and losses.BUILT_IN[loss.name] is maker:
@@ -182,7 +184,7 @@ def _describe(loss: Loss) -> dict[str, Any]:
             "settings": loss.recipe and loss.recipe.keywords,
         }
     facts = {"mean": bool(loss.mean), "classify": bool(loss.classify), "classes": loss.classes}
-    return {"name": loss.name, "built_in": False, **facts}
+    return {"name": loss.name, "built_in": False, "likelihood": loss.likelihood, **facts}
 
 
 def _restored(saved: dict[str, Any]) -> Loss:
@@ -190,8 +192,9 @@ def _restored(saved: dict[str, Any]) -> Loss:
         found = losses.BUILT_IN[saved["name"]]
         return as_loss(found if saved["settings"] is None else found(**saved["settings"]))
     lacking = _lacking("loss", str(saved["name"]))
-    facts = {name: lacking if saved[name] else None for name in ("mean", "classify")}
-    return Loss(lacking, classes=saved["classes"], **facts)  # type: ignore[arg-type]
+    facts: dict[str, Any] = {name: lacking if saved[name] else None for name in ("mean", "classify")}
+    facts |= {"classes": saved["classes"], "likelihood": bool(saved.get("likelihood"))}
+    return Loss(lacking, **facts)
 
 
 def _lacking(argument: str, name: str) -> Callable[..., Any]:

@@ -41,7 +41,8 @@ def diagnose(task: Task, params: Any, verdict: Verdict | None, result: Result) -
         return result
     if result.converged and 0 < result.steps < _SUSPICIOUS_STEPS:
         return result
-    if task.problem.l2 > 0 and _holds_intercepts(task.problem):
+    is_held = task.problem.l2 > 0 and not task.problem.free_columns().any()
+    if is_held and _holds_intercepts(task.problem):
         return result
     found = () if verdict is None else (verdict.newton.step, verdict.newton.flat)
     message = _Inquiry(

@@ -1,0 +1,51 @@
+"""The least loss that each row could have, if it had a z of its own. Deviance is measured from it.
+
+Newton's method finds it for all rows at once. It may be a limit, as for a count of zero.
+"""
+
+import numpy as np
+
+from jaxreg.inference.rows import FittedRows
+from jaxreg.runtime.precision import epsilon
+
+# A limit takes about 35 steps, and a kink about 100.
+_MOST_STEPS = 300
+_TRIED_ROWS = 64
+
+
+def least_losses(rows: FittedRows, of_classes: bool) -> np.ndarray:
+    """NaN if a loss falls without end, as when z holds a scale. `rows` is one of their `parts`."""
+    if of_classes:  # the row's own class can be made certain
+        return np.zeros(len(rows.targets))
+    if rows.targets.ndim > 1:
+        return _descended(rows)
+    # Only the target matters, and counts and labels repeat.
+    distinct = np.unique(rows.targets)
+    if 2 * len(distinct) > len(rows.targets):
+        return _descended(rows)
+    places, examples = np.searchsorted(distinct, rows.targets), np.empty(len(distinct), int)
+    examples[places] = np.arange(len(places))
+    return _descended(rows.only(examples))[places]
+
+
+def _descended(rows: FittedRows) -> np.ndarray:
+    count = len(rows.targets)
+    if count > _TRIED_ROWS and np.isnan(_descended(rows.only(slice(_TRIED_ROWS)))).all():
+        return np.full(count, np.nan)
+    least, left, reach = np.full(count, np.nan), np.arange(count), 1 + np.abs(rows.z).max(axis=1)
+    losses, overflowed = rows.losses(), np.zeros(count, bool)
+    for _ in range(_MOST_STEPS):
+        slopes, curvatures = rows.derivatives()
+        newton = np.nan_to_num(-slopes / np.abs(curvatures))
+        step = newton.clip(-reach[:, None], reach[:, None])
+        is_done = ~(-np.vecdot(step, slopes) > 4 * epsilon(losses) * (1 + np.abs(losses)))
+        least[left[is_done]] = np.where(overflowed, np.nan, losses)[is_done]
+        if is_done.all():
+            break
+        rows, left, step, losses = rows.only(~is_done), left[~is_done], step[~is_done], losses[~is_done]
+        tried = rows.at(rows.z + step).losses()
+        overflowed = ~np.isfinite(tried)
+        is_better = (tried < losses) & ~overflowed
+        rows, losses = rows.at(rows.z + step * is_better[:, None]), np.where(is_better, tried, losses)
+        reach = np.abs(step).max(axis=1) * np.where(is_better, 4, 0.25)
+    return least

@@ -1,0 +1,119 @@
+"""How well a model fits: its likelihood, its deviance or R², and how much the targets vary."""
+
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg.inference.constants import summed_constants
+from jaxreg.inference.deviance import least_losses
+from jaxreg.inference.information import Information
+from jaxreg.inference.pearson import Sums, Variance
+from jaxreg.inference.rows import FittedRows
+from jaxreg.models.inputs import Inputs
+from jaxreg.objectives.problem import Problem
+
+# Below this ratio of variances, the model's errors are less than a fifth too small.
+_OVERDISPERSED = 1.5
+# And it must be this many of its own standard errors above 1.
+_BEYOND_CHANCE = 4
+
+
+class Goodness(NamedTuple):
+    """Each is None where it does not apply."""
+
+    log_likelihood: float | None = None
+    aic: float | None = None
+    #: Whether those two lack a term that is the same for all fits of the loss to these rows.
+    lacks_constant: bool = False
+    deviance: float | None = None
+    r_squared: float | None = None
+    #: Pearson's dispersion, if it is far above the 1 that the model takes it for.
+    overdispersion: float | None = None
+    #: How many parameters the data determine.
+    parameters: float = 0.0
+    #: Minus the log-likelihood of a quadratic loss with a dispersion, up to a constant.
+    profiled_loss: float | None = None
+    #: Of the targets and weights, to tell whether two fits share them.
+    checksum: int | None = None
+
+    @classmethod
+    def of(
+        cls, inputs: Inputs, information: Information, sums: Sums, dispersion: float | None, freedom: float
+    ) -> "Goodness":
+        problem, objective = inputs.problem, information.objective
+        loss, parameters = problem.loss, information.degrees_of_freedom
+        is_squares = objective.loss.is_quadratic and not objective.loss.extras
+        if not (loss.likelihood or is_squares):
+            return cls()
+        params = objective.users_params(information.centred)
+        rows, figures = FittedRows.of(problem, params).counted(), dict[str, Any]()
+        if is_squares:
+            figures["deviance"], figures["r_squared"] = _squares(problem, rows)
+        else:
+            least = sum(p.weights @ least_losses(p, bool(loss.classes)) for p in rows.parts())
+            figures["deviance"] = np.maximum(2 * (sums.loss - least), 0)
+        if loss.likelihood and inputs.weight_kind != "sampling":
+            count = sums.weight if inputs.weight_kind == "counts" else sums.rows
+            if dispersion is not None:
+                spreads = sums.products if is_squares else np.atleast_2d(figures["deviance"])
+                profiled = count / 2 * (np.linalg.slogdet(spreads / count)[1] + len(spreads))
+                figures["profiled_loss"] = profiled if is_squares else None
+                # The variance of greatest likelihood.
+                dispersion *= freedom / count if is_squares else 1
+            elif freedom:
+                figures["overdispersion"] = _overdispersion(inputs, rows, freedom)
+            has_one_target = rows.targets.ndim == 1 or problem.data.fields is not None
+            figures["lacks_constant"] = loss.constant is None or not has_one_target
+            if figures["lacks_constant"]:
+                # With a dispersion, this is the saddlepoint's likelihood, exact for squares.
+                likelihood = -sums.loss if dispersion is None else -profiled
+            elif dispersion is None or dispersion > 0:
+                scale = dispersion or 1.0
+                repeats = inputs.weight_kind == "counts" or problem.data.weights is None
+                likelihood = -sums.loss / scale - summed_constants(problem, objective, scale, repeats)
+            else:
+                likelihood = np.nan
+            figures["log_likelihood"] = likelihood
+            figures["aic"] = None if problem.l2 else 2 * (parameters - likelihood)
+        known = {name: np.asarray(x).item() for name, x in figures.items() if x is not None and np.isfinite(x)}
+        return cls(**known, parameters=parameters, checksum=_checksum(inputs, rows))
+
+
+def _squares(problem: Problem, rows: FittedRows) -> tuple[float, float]:
+    """The residual sum of squares, and R² against a model with only the offset and a level."""
+
+    def sums(rows: FittedRows) -> Any:
+        terms = ((part.weights, *part.derivatives()) for part in rows.parts())
+        return sum(np.array([w @ (r**2 / c), w @ r, w @ c]) for w, r, c in terms)
+
+    data, z = problem.data.on_host(), np.zeros(rows.z.shape)
+    if data.offset is not None:
+        counted = slice(None) if data.weights is None else data.weights > 0
+        z += data.offset[counted].reshape(len(z), -1)
+    total, slope, curvature = sums(rows.at(z))
+    if problem.intercept or problem.model:
+        total = sums(rows.at(z - slope / curvature))[0]
+    left = sums(rows)[0].sum()
+    return left, 1 - left / total.sum()
+
+
+def _overdispersion(inputs: Inputs, rows: FittedRows, freedom: float) -> float | None:
+    y, is_pooled = rows.targets, inputs.weight_kind != "counts" and np.any(rows.weights != 1)
+    if not rows.loss.is_scalar or y.ndim > 1 or (not is_pooled and np.all((y == 0) | (y == 1))):
+        return None  # the mean of single labels leaves their variance no freedom
+    variance = Variance(ends=[y.min(), y.max()])
+    squares = (
+        part.weights @ variance.residuals(*part[:3]) ** 2
+        for part in rows.parts()
+    )
+    ratio = float(np.sum(list(squares))) / freedom
+    return ratio if ratio > max(_OVERDISPERSED, 1 + _BEYOND_CHANCE * np.sqrt(2 / freedom)) else None
+
+
+def _checksum(inputs: Inputs, rows: FittedRows) -> int:
+    """In float32, so that fits in either precision agree."""
+    total = int(inputs.weight_kind == "counts" and np.any(rows.weights != 1))
+    for values in rows.targets, rows.weights:
+        total = zlib.crc32(np.ascontiguousarray(values, np.float32).data, total)
+    return total
