@@ -10,11 +10,12 @@ from jaxreg.cli import choices, holdout, reports
 from jaxreg.cli.arguments import split_numbers
 from jaxreg.cli.console import in_command_terms, say
 from jaxreg.cli.datasets import Dataset
-from jaxreg.cli.model_options import ModelOptions
+from jaxreg.cli.model_options import ModelOptions, ReportOptions
 from jaxreg.cli.outputs import PLOT_FILES
 from jaxreg.cli.targets import Target
 from jaxreg.inference.summary import Summary
 from jaxreg.models.inputs import Inputs
+from jaxreg.objectives.penalties import checked_penalty_weights
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.regression.fit import Fit, fitted
 from jaxreg.regression.validation import Validation, validated
@@ -27,9 +28,14 @@ _USUAL_FOLDS = 5
 
 
 def run(
-    dataset: Dataset, options: ModelOptions, out: Path | None, plots: Path | None, as_json: bool
+    dataset: Dataset,
+    options: ModelOptions,
+    wanted: ReportOptions,
+    out: Path | None,
+    plots: Path | None,
 ) -> bool:
     """Returns whether the fit converged. If not, no file is written."""
+    as_json = wanted.json
     say(dataset.describe(), err=as_json)
     target = Target.of(dataset.target, dataset.table.source, options.loss, dataset.ordered_by)
     say(f"{target.describe()}.\nDevice: {describe_device()}", err=as_json)
@@ -41,7 +47,7 @@ def run(
     if held.any():
         scores = _scores(fit, dataset.where(held), target.y[held], target.classes)
     with in_command_terms(training.table.place):
-        report = reports.Report(dataset, fit, *_summary(fit, options), validation, scores)
+        report = reports.Report(dataset, fit, *_summaries(fit, options, wanted), validation, scores)
         say(report.json() if as_json else f"\n{report.text()}")
         if not fit.converged:
             say(f"Error: {fit.message}" + " No file is written." * bool(out or plots), err=True)
@@ -59,6 +65,8 @@ def _inputs(dataset: Dataset, target: Target, y: np.ndarray, options: ModelOptio
     shared: dict[str, Any] = {
         "intercept": options.intercept,
         "clusters": dataset.clusters,
+        "standardize": options.standardize,
+        "penalty_weights": options.weights_by_name(),
         "weight_kind": options.weight_kind and options.weight_kind.value,
     }
     if dataset.streamed is not None:
@@ -74,8 +82,12 @@ def _inputs(dataset: Dataset, target: Target, y: np.ndarray, options: ModelOptio
         shared |= {"formula": terms.formula, "weights": weights, "offset": offset}
         inputs = Inputs.of(target.loss, frame, terms.target, **shared)
     else:
+        names = dataset.table.sparse_names()
+        shared["penalty_weights"] = checked_penalty_weights(
+            shared["penalty_weights"], len(names), names
+        )
         inputs = Inputs.of(target.loss, dataset.table.sparse, y, **shared)
-        inputs.problem.data = inputs.problem.data._replace(columns=dataset.table.sparse_names())
+        inputs.problem.data = inputs.problem.data._replace(columns=names)
     if inputs.problem.size > MAX_PARAMETERS:
         raise ValueError(f"The model has more than the limit of {MAX_PARAMETERS:,} parameters.")
     if target.classes is None:
@@ -102,10 +114,15 @@ def _fit(inputs: Inputs, options: ModelOptions) -> tuple[Fit, Validation | None]
         return fitted(inputs, request, checkpoint=options.checkpoint), None
     if options.checkpoint:
         raise ValueError("--checkpoint is for one fit, so it cannot go with cross-validation.")
-    folds = options.cv or _USUAL_FOLDS
-    if folds > inputs.problem.data.rows:
+    folds = options.folds() or _USUAL_FOLDS
+    if isinstance(folds, str):
+        if inputs.clusters is not None or np.any(l1 != 0):
+            raise ValueError(
+                "--cv loo goes with --l2 alone; for --l1 or --clusters, give a number."
+            )
+    elif folds > inputs.problem.data.rows:
         raise ValueError(f"There are fewer rows than the {folds:,} folds; lower --cv.")
-    if inputs.clusters is not None and folds > len(np.unique(inputs.clusters)):
+    elif inputs.clusters is not None and folds > len(np.unique(inputs.clusters)):
         raise ValueError(f"There are fewer clusters than the {folds:,} folds; lower --cv.")
     validation = validated(inputs.varied(l2=0.0, l1=0.0), l2, l1, folds, request)
     return validation.fit, validation
@@ -118,13 +135,23 @@ def _penalty(option: str, text: str | None) -> Any:
     return values if len(values) > 1 else values[0]
 
 
-def _summary(fit: Fit, options: ModelOptions) -> tuple[Summary, str | None]:
-    """Also the kind of its standard errors, if it has any."""
+def _summaries(
+    fit: Fit, options: ModelOptions, wanted: ReportOptions
+) -> tuple[Summary, Summary | None, Summary | None, str | None]:
+    """The parameters; their ratios and the effects, if wanted; and the kind of errors, if any."""
     kind = options.errors and options.errors.value
-    summary = fit.summary(kind, seed=options.seed)
-    if fit.inference.obstacle:
-        return summary, None
-    return summary, kind or fit.inference.covariance()[0][0]
+    shared: dict[str, Any] = {"level": wanted.level, "seed": options.seed}
+    # If the fit failed, that is the error to report.
+    is_usable = fit.converged or not fit.inference.obstacle
+    intervals = "profile" if wanted.profile and is_usable else "wald"
+    summary = fit.summary(kind, intervals=intervals, **shared)
+    ratios = summary.exponentiated() if wanted.exponentiate else None
+    kind = "model" if intervals == "profile" else kind
+    effects = (
+        fit.marginal_effects(kind, **shared) if wanted.marginal_effects and is_usable else None
+    )
+    errors = None if fit.inference.obstacle else kind or fit.inference.covariance()[0][0]
+    return summary, ratios, effects, errors
 
 
 def _scores(fit: Fit, held: Dataset, y: np.ndarray, classes: list[str] | None) -> dict[str, float]:

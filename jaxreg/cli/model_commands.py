@@ -9,7 +9,7 @@ from typer import Argument, Option
 from jaxreg.cli.arguments import ColumnOptions, FileOptions, RowOptions, with_option_groups
 from jaxreg.cli.console import errors_as_messages
 from jaxreg.cli.device import DeviceOption, use_device
-from jaxreg.cli.model_options import ModelOptions
+from jaxreg.cli.model_options import ModelOptions, PredictionOptions, ReportOptions
 from jaxreg.cli.outputs import PLOT_FILES, require_writable, require_writable_folder
 
 TableFile = Annotated[
@@ -26,16 +26,18 @@ def fit(
     columns: ColumnOptions,
     per_row: RowOptions,
     model: ModelOptions,
+    report: ReportOptions,
     reading: FileOptions,
     out: Annotated[Path | None, Option(help="A file for the model, for `predict`.")] = None,
     plots: Annotated[Path | None, Option(help="A folder for plots.")] = None,
-    json: Annotated[bool, Option("--json", help="Print the fit as JSON.")] = False,
     device: DeviceOption = None,
 ) -> None:
     """Fit a model to a table. The exit status is 0 only if the fit converged."""
     with errors_as_messages():
         if model.holdout is not None and not 0 < model.holdout < 1:
             raise ValueError("--holdout must be a share between 0 and 1, such as 0.2.")
+        _require_level(report.level)
+        model.folds(), model.weights_by_name()  # so that a mistake is reported before the wait
         if model.weight_kind and not per_row.weights:
             raise ValueError("--weight-kind says what --weights mean; name their column too.")
         use_device(device)
@@ -55,7 +57,7 @@ def fit(
         )
         from jaxreg.cli import fitting
 
-        converged = fitting.run(dataset, model, out, plots, as_json=json)
+        converged = fitting.run(dataset, model, report, out, plots)
     raise typer.Exit(0 if converged else 1)
 
 
@@ -64,21 +66,20 @@ def predict(
     model: Annotated[Path, Argument(help="A file from `fit --out`.")],
     file: TableFile,
     reading: FileOptions,
+    options: PredictionOptions,
     out: Annotated[Path | None, Option(help="A file for the CSV, in place of printing.")] = None,
-    offset: Annotated[
-        str | None, Option(help="A column or number in place of the model's offset; 0 gives rates.")
-    ] = None,
-    keep: Annotated[list[str] | None, Option(help="Columns to copy, such as an id.")] = None,
-    allow_missing: Annotated[
-        bool, Option("--allow-missing", help="Give a row that lacks a value an empty prediction.")
-    ] = False,
-    loss: Annotated[str | None, Option(help="Your own loss again, as file.py:function.")] = None,
     device: DeviceOption = None,
 ) -> None:
     """Print a prediction for each row of a table, as CSV."""
     with errors_as_messages():
+        _require_level(options.level)
         require_writable(out, file, model)
         use_device(device)
         from jaxreg.cli import predicting
 
-        predicting.run(model, file, reading, out, keep or [], allow_missing, loss, offset)
+        predicting.run(model, file, reading, out, options)
+
+
+def _require_level(level: float | None) -> None:
+    if level is not None and not 0 < level < 1:
+        raise ValueError("--level must be a share between 0 and 1, such as 0.95.")

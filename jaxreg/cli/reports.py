@@ -1,5 +1,6 @@
 """What `jaxreg fit` prints: a summary to read, or JSON for another program."""
 
+import dataclasses
 import json
 import math
 from typing import Any, NamedTuple
@@ -8,18 +9,22 @@ import numpy as np
 
 from jaxreg.cli.console import counted
 from jaxreg.cli.datasets import Dataset
-from jaxreg.inference.summary import Summary
+from jaxreg.inference.summary import COLUMNS, Summary
 from jaxreg.regression.fit import Fit
 from jaxreg.regression.validation import Validation
 from jaxreg.runtime.devices import describe_device
 
 _SCORE_NAMES = {"r2": "R²", "accuracy": "accuracy", "log_loss": "log loss"}
+_FIGURES = "deviance", "r_squared", "dispersion", "log_likelihood", "aic"
 
 
 class Report(NamedTuple):
     dataset: Dataset
     fit: Fit
     summary: Summary
+    #: The summary exponentiated, and the marginal effects, if they are wanted.
+    ratios: Summary | None
+    effects: Summary | None
     #: The kind of standard errors; None if there are none.
     errors: str | None
     validation: Validation | None
@@ -27,7 +32,9 @@ class Report(NamedTuple):
     scores: dict[str, float] | None
 
     def text(self) -> str:
-        fit, parts = self.fit, [str(self.summary)]
+        fit, parts = self.fit, [str(self.ratios or self.summary)]
+        if effects := self.effects:  # whose other lines would repeat the summary's
+            parts.append(str(dataclasses.replace(effects, heading=effects.heading[1:2])))
         if self.validation:
             loss, tried = np.nanmin(self.validation.loss), len(self.validation.loss)
             parts.append(
@@ -71,12 +78,16 @@ class Report(NamedTuple):
 
     def _uncertainty(self) -> dict[str, Any]:
         summary, inference = self.summary, self.fit.inference
-        names = _distinct(summary.names)
-        figures = {
-            figure: self.errors and dict(zip(names, getattr(summary, figure), strict=True))
-            for figure in ("std_error", "statistic", "p_value", "lower", "upper")
+        figures = {name: self.errors and values for name, values in _table(summary).items()}
+        del figures["estimate"]
+        tables = {
+            "exponentiated": self.ratios,
+            "marginal_effects": self.effects,
+            "thresholds": summary.thresholds,
         }
         return figures | {
+            **{name: table and _table(table) for name, table in tables.items()},
+            **{name: getattr(summary, name) for name in _FIGURES},
             "level": summary.level,
             "freedom": summary.freedom,
             "errors": self.errors,
@@ -87,14 +98,8 @@ class Report(NamedTuple):
         }
 
 
-def _distinct(names: list[str]) -> list[str]:
-    """A column may be called "intercept" too. It keeps its name, and the later one gets a '."""
-    found: dict[str, None] = {}
-    for name in names:
-        while name in found:
-            name += "'"
-        found[name] = None
-    return list(found)
+def _table(summary: Summary) -> dict[str, Any]:
+    return {c: dict(zip(summary.names, getattr(summary, c), strict=True)) for c in COLUMNS}
 
 
 def _plain(value: Any) -> Any:

@@ -9,8 +9,8 @@ import numpy as np
 from jaxreg.inference.derivatives import (
     weighting_of,
 )
-from jaxreg.objectives.problem import Problem
 from jaxreg.matrices.passes import a_pass
+from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.rows import RowFunction
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.arrays import library
@@ -30,11 +30,15 @@ def summed_constants(
         )
     number = shaped((), np.dtype(float))
     y = shaped(objective.rows.targets.shape[1:], np.dtype(float))
-    of_row = trace(functools.partial(_constant, constant, form, problem.row_loss), y, number, number)
+    of_row = trace(
+        functools.partial(_constant, constant, form, problem.row_loss), y, number, number
+    )
     return float(_summed_constants(objective, of_row, np.float64(dispersion)))
 
 
-def _constant(constant: Any, form: str, loss: RowFunction, y: Any, weight: Any, dispersion: Any) -> Any:
+def _constant(
+    constant: Any, form: str, loss: RowFunction, y: Any, weight: Any, dispersion: Any
+) -> Any:
     y = loss.target(y)
     if form == "repeated":
         return jnp.where(weight > 0, weight * constant(y, dispersion), 0)

@@ -29,7 +29,9 @@ def of_function(
 
     def figures(params: list[jax.Array]) -> jax.Array:
         try:
-            found = traced_call("The function", lambda: function(dict(zip(known, params, strict=True))))
+            found = traced_call(
+                "The function", lambda: function(dict(zip(known, params, strict=True)))
+            )
         except KeyError as error:
             raise no_such_parameter(error.args[0], known) from None
         items = found.items() if isinstance(found, Mapping) else [("estimate", found)]
@@ -47,7 +49,8 @@ def of_function(
     use_in_this_precision(figures, params)
     columns, values = jax.jacrev(lambda p: (figures(p),) * 2, has_aux=True)(params)
     gradients = np.column_stack(list(map(np.asarray, columns)))
-    estimate = np.where(gradients[:, uncertainty.statistics.infinite].any(axis=1), np.nan, values)
+    runs_away = gradients[:, list(uncertainty.statistics.infinite)].any(axis=1)
+    estimate = np.where(runs_away & np.isnan(uncertainty.of(gradients)[0]), np.nan, values)
     return _summary(fit, "By the delta method.", names, estimate, gradients, uncertainty, level)
 
 
@@ -75,7 +78,9 @@ def _summary(
     is_blank = np.isnan(errors)
     rests = is_blank & gradients[:, np.isnan(uncertainty.std_error)].any(axis=1)
     notes = [
-        *remarks.listed("Rests on a parameter that has no standard error", np.array(names)[rests].tolist()),
+        *remarks.listed(
+            "Rests on a parameter that has no standard error", np.array(names)[rests].tolist()
+        ),
         *remarks.listed("Has no slope here", np.array(names)[is_blank & ~rests].tolist()),
         *remarks.cautions(fit, uncertainty),
     ]

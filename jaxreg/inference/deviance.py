@@ -42,10 +42,18 @@ def _descended(rows: FittedRows) -> np.ndarray:
         least[left[is_done]] = np.where(overflowed, np.nan, losses)[is_done]
         if is_done.all():
             break
-        rows, left, step, losses = rows.only(~is_done), left[~is_done], step[~is_done], losses[~is_done]
+        rows, left, step, losses = (
+            rows.only(~is_done),
+            left[~is_done],
+            step[~is_done],
+            losses[~is_done],
+        )
         tried = rows.at(rows.z + step).losses()
         overflowed = ~np.isfinite(tried)
         is_better = (tried < losses) & ~overflowed
-        rows, losses = rows.at(rows.z + step * is_better[:, None]), np.where(is_better, tried, losses)
+        rows, losses = (
+            rows.at(rows.z + step * is_better[:, None]),
+            np.where(is_better, tried, losses),
+        )
         reach = np.abs(step).max(axis=1) * np.where(is_better, 4, 0.25)
     return least

@@ -1,19 +1,19 @@
 """The formulas of inference, applied to a fit's training data."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.inference.pearson import Sums, residual_sums
-from jaxreg.inference.goodness import Goodness
-from jaxreg.inference.influence import Influence
-from jaxreg.inference.limits import LimitInformation
 from jaxreg.inference.batches import Batches
 from jaxreg.inference.bootstrap import bootstrap_params
-from jaxreg.inference.constants import summed_constants
 from jaxreg.inference.freedom import dominated
+from jaxreg.inference.goodness import Goodness
+from jaxreg.inference.influence import Influence
 from jaxreg.inference.information import Information
+from jaxreg.inference.limits import LimitInformation, open_directions
+from jaxreg.inference.pearson import Sums, residual_sums
 from jaxreg.inference.sandwich import Sandwich
 from jaxreg.inference.smoothing import Smoothed, few_rows_have_curvature
 from jaxreg.models.clusters import numbered
@@ -31,7 +31,9 @@ class Statistics(NamedTuple):
     #: The parameters that the data leaves open, those held by a bound, and those that run away.
     unidentified: list[int]
     held: list[int]
-    infinite: list[int]
+    infinite: Sequence[int] = ()
+    #: Changes of the unidentified parameters that change no row's loss, as far as they are known.
+    open_directions: Sequence[list[float]] = ()
 
 
 class Evidence:
@@ -47,12 +49,13 @@ class Evidence:
         self.clusters = None if labels is None else numbered(inputs, name, labels)
 
     def covariance(self, kind: str, clusters: Any, draws: int, seed: int) -> np.ndarray:
+        """Parameters in the `open_directions` stay unmasked: some functions of them are sound."""
         information = self.information
         if kind == "model":
-            return information.masked(self._model_covariance())
+            return self._masked(self._model_covariance())
         if kind == "bootstrap":
             found = bootstrap_params(self.inputs, self._found, self.bounds, clusters, draws, seed)
-            return information.masked(np.atleast_2d(np.cov(found, rowvar=False)))
+            return self._masked(np.atleast_2d(np.cov(found, rowvar=False)))
         if not self._freedom:  # the residuals are zero, and say nothing about the errors
             return np.full((len(information.centred),) * 2, np.nan)
         if kind == "smoothed":
@@ -60,16 +63,18 @@ class Evidence:
         is_own = clusters is self.clusters
         sandwich = self._own_sandwich if is_own else self._sandwich(self._batches, clusters)
         if kind == "sandwich":
-            return information.masked(sandwich.hc0())
-        return information.masked(*self._corrected(sandwich, kind))
+            return self._masked(sandwich.hc0())
+        return self._masked(*self._corrected(sandwich, kind))
 
     def statistics(self) -> Statistics:
         information, dispersion = self.information, None
         if self.inputs.problem.loss.dispersion:
             dispersion = float(np.mean(np.diagonal(self._dispersions)))
-        infinite = information.infinite if isinstance(information, LimitInformation) else []
-        masks = information.unidentified, information.held, infinite
-        return Statistics(self._freedom, dispersion, *(np.flatnonzero(m).tolist() for m in masks))
+        runs_away = information.infinite if isinstance(information, LimitInformation) else False
+        masks = information.unidentified, information.held, np.asarray(runs_away)
+        unidentified, held, infinite = (np.flatnonzero(mask).tolist() for mask in masks)
+        directions = self._open_directions.tolist()
+        return Statistics(self._freedom, dispersion, unidentified, held, infinite, directions)
 
     def goodness(self) -> Goodness:
         dispersion = self.statistics().dispersion
@@ -80,10 +85,12 @@ class Evidence:
         batches = Smoothed.of(information, self._are_counts)[0] if is_smoothed else self._batches
         # The variance of a gradient, in units of the Hessian.
         variance = sums.weight / sums.rows if self._is_sampled else 1.0
-        if problem.loss.dispersion or (batches.objective.loss.is_quadratic and not problem.loss.likelihood):
-            squares = sums.products.diagonal().mean() if problem.loss.dispersion else self.goodness().deviance
+        if problem.loss.dispersion:
+            variance *= self._dispersions.diagonal().mean()
+        elif not problem.loss.likelihood and (squares := self.goodness().deviance) is not None:
             variance = squares / (self._freedom or np.nan)
-        return Influence.of(batches, problem.data, self._are_counts, variance * information.degrees_of_freedom)
+        unit = variance * information.degrees_of_freedom
+        return Influence.of(batches, problem.data, self._are_counts, unit)
 
     def needs_smoothing(self) -> bool:
         loss = self.inputs.problem.loss
@@ -114,6 +121,15 @@ class Evidence:
         if self._found.result.status == Status.NO_FINITE_MINIMUM:
             return LimitInformation(self.inputs.problem, self._found)
         return Information(self.inputs.problem, self._found, self.bounds)
+
+    @functools.cached_property
+    def _open_directions(self) -> np.ndarray:
+        return open_directions(self.information)
+
+    def _masked(self, covariance: np.ndarray, unknown: Any = False) -> np.ndarray:
+        information, is_open = self.information, self._open_directions.any(axis=0)
+        unknown = unknown | information.held | (information.unidentified & ~is_open)
+        return np.where(unknown | unknown[:, None], np.nan, covariance)
 
     @property
     def _batches(self) -> Batches:
@@ -187,4 +203,3 @@ class Evidence:
         return arrangement.joined(
             mixing @ arrangement.table(root), pooled * arrangement.extra(root)
         )
-

@@ -39,7 +39,12 @@ class Goodness(NamedTuple):
 
     @classmethod
     def of(
-        cls, inputs: Inputs, information: Information, sums: Sums, dispersion: float | None, freedom: float
+        cls,
+        inputs: Inputs,
+        information: Information,
+        sums: Sums,
+        dispersion: float | None,
+        freedom: float,
     ) -> "Goodness":
         problem, objective = inputs.problem, information.objective
         loss, parameters = problem.loss, information.degrees_of_freedom
@@ -71,12 +76,18 @@ class Goodness(NamedTuple):
             elif dispersion is None or dispersion > 0:
                 scale = dispersion or 1.0
                 repeats = inputs.weight_kind == "counts" or problem.data.weights is None
-                likelihood = -sums.loss / scale - summed_constants(problem, objective, scale, repeats)
+                likelihood = -sums.loss / scale - summed_constants(
+                    problem, objective, scale, repeats
+                )
             else:
                 likelihood = np.nan
             figures["log_likelihood"] = likelihood
             figures["aic"] = None if problem.l2 else 2 * (parameters - likelihood)
-        known = {name: np.asarray(x).item() for name, x in figures.items() if x is not None and np.isfinite(x)}
+        known = {
+            name: np.asarray(x).item()
+            for name, x in figures.items()
+            if x is not None and np.isfinite(x)
+        }
         return cls(**known, parameters=parameters, checksum=_checksum(inputs, rows))
 
 
@@ -103,10 +114,7 @@ def _overdispersion(inputs: Inputs, rows: FittedRows, freedom: float) -> float |
     if not rows.loss.is_scalar or y.ndim > 1 or (not is_pooled and np.all((y == 0) | (y == 1))):
         return None  # the mean of single labels leaves their variance no freedom
     variance = Variance(ends=[y.min(), y.max()])
-    squares = (
-        part.weights @ variance.residuals(*part[:3]) ** 2
-        for part in rows.parts()
-    )
+    squares = (part.weights @ variance.residuals(*part[:3]) ** 2 for part in rows.parts())
     ratio = float(np.sum(list(squares))) / freedom
     return ratio if ratio > max(_OVERDISPERSED, 1 + _BEYOND_CHANCE * np.sqrt(2 / freedom)) else None
 

@@ -42,7 +42,9 @@ class Inference:
     evidence: Evidence | None = None
 
     @classmethod
-    def of(cls, inputs: Inputs, found: Solved, params: np.ndarray, bounds: Any, has_limits: bool) -> "Inference":
+    def of(
+        cls, inputs: Inputs, found: Solved, params: np.ndarray, bounds: Any, has_limits: bool
+    ) -> "Inference":
         """`has_limits` if some parameters run away, and the others are at their limits."""
         problem, obstacle = inputs.problem, None
         if not (found.result.converged or has_limits):
@@ -68,7 +70,7 @@ class Inference:
     def covariance(
         self, kind: str | None = None, clusters: Any = None, draws: int = 1000, seed: int = 0
     ) -> tuple[tuple[str, int | None], np.ndarray]:
-        """The kind with its number of clusters, and the matrix."""
+        """The kind with its number of clusters, and the matrix, which is yet to be `masked`."""
         if kind is not None and kind not in KINDS:
             raise ValueError(f"kind must be one of {KINDS}, not {kind!r}.")
         if kind == "model" and clusters is not None:
@@ -90,9 +92,16 @@ class Inference:
             numbers = numbered(inputs, "clusters", given_later(inputs, clusters))
         with full_precision():
             matrix = evidence.covariance(kind, numbers, draws, seed)
+        self.statistics()  # which a pickle needs in order to mask it
         if usual:
             self.covariances[kind] = matrix
         return (kind, None if kind == "model" else _count(numbers)), matrix
+
+    def masked(self, covariance: np.ndarray) -> np.ndarray:
+        """A copy with NaN for the parameters that are sound only in some combinations."""
+        directions = self.known_statistics.open_directions if self.known_statistics else ()
+        is_open = np.reshape(directions, (-1, len(self.params))).any(axis=0)
+        return np.where(is_open | is_open[:, None], np.nan, covariance)
 
     def compute_usual(self) -> None:
         """Compute each covariance that takes only a few passes, while the data is at hand."""

@@ -20,12 +20,15 @@ class Influence(NamedTuple):
 
     @classmethod
     def of(cls, batches: Batches, data: Data, are_counts: bool, unit: float) -> "Influence":
-        """The batches' basis makes the Hessian the identity. A squared step is divided by `unit`."""
+        """In the batches' basis the Hessian is the identity. Squared steps are in `unit`s."""
         weights = data.on_host().weights
         places = np.arange(data.rows) if weights is None else np.flatnonzero(weights)
         found, least_room = np.zeros((2, data.rows)), epsilon(batches.basis) ** 0.5
         for rows in batches.split():
-            terms, shares = batches.terms(rows), Weighting(batches.weights[rows], are_counts).of_curvatures
+            terms, shares = (
+                batches.terms(rows),
+                Weighting(batches.weights[rows], are_counts).of_curvatures,
+            )
             # By Woodbury's identity, all is done with matrices as small as a predictor.
             spreads = terms.jacobians @ terms.jacobians.mT
             hats = shares[:, None, None] * terms.curvatures @ spreads

@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from jaxreg.inference.information import Information
+from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
+from jaxreg.solving.linear.rank import examine
+from jaxreg.solving.linear.shifts import for_outputs
 from jaxreg.solving.result import Solved
 
 # A direction has run away once its rows' mean curvature is this share of that at the start. The
@@ -40,6 +43,22 @@ def at_limits(problem: Problem, found: Solved) -> Solved | None:
     return Solved(result, found.rank)
 
 
+def open_directions(information: Information) -> np.ndarray:
+    """As rows: those of a linear model's dependent columns, and those that run away."""
+    objective, parts = information.objective, [np.zeros((0, len(information.centred)))]
+    is_known = information.unidentified.any() and not information.is_flat
+    if not (is_known and isinstance(objective, LinearObjective)):
+        return parts[0]
+    if isinstance(information, LimitInformation):
+        parts.append(information.runaways)
+    if (null_space := examine(objective).null_space) is not None:
+        outputs = np.eye(objective.arrangement.outputs)
+        parts.append(
+            information.users_rows(for_outputs(objective.arrangement, null_space.T, outputs).T)
+        )
+    return np.concatenate(parts) * information.unidentified
+
+
 class LimitInformation(Information):
     """`root` spans only the directions that have not run away."""
 
@@ -50,23 +69,26 @@ class LimitInformation(Information):
         # The start may be far up a steep loss, so no more than unit curvature is expected of it.
         start = self.objective.hessian(problem.default_start())
         self._usual = min(np.abs(np.linalg.eigvalsh(self._basis @ start @ self._basis.T)).max(), 1)
-        self.is_flat = False
+        weights = self.objective.rows.weights_on_host()
+        self._weights, self.is_flat = weights[weights > 0], False
         self._divide()
 
     def approach(self) -> bool:
         """Take Newton steps in the directions that still have curvature. Whether they settled."""
-        objective, weight = self.objective, self.objective.rows.weights_on_host()
+        objective = self.objective
         # A runaway direction gains its rows' whole loss, which is far more than this.
-        least_gain = 1e-4 * _FLAT / _MARGIN * self._usual * weight[weight > 0].mean()
+        least_gain = 1e-4 * _FLAT / _MARGIN * self._usual * self._weights.mean()
         for _ in range(_MOST_STEPS):
             point, (values, axes, flat) = objective.at(self.centred), self._spectrum()
             slopes, moves = axes @ point.grad, np.abs(values) > flat / _MARGIN
             step = -(slopes[moves] / np.abs(values[moves])) @ axes[moves]
             if -step @ point.grad <= least_gain:
                 self._divide()
-                is_level = slopes[~moves] ** 2 <= (_MARGIN * flat) ** 2 * weight.sum()
+                is_level = slopes[~moves] ** 2 <= (_MARGIN * flat) ** 2 * self._weights.sum()
                 return bool(values.min() > -flat and is_level.all())
-            trials = (self.centred + (step / 2**k).astype(point.grad.dtype) for k in range(_HALVINGS))
+            trials = (
+                self.centred + (step / 2**k).astype(point.grad.dtype) for k in range(_HALVINGS)
+            )
             better = (p for p in trials if objective.at(p).value <= point.value + point.rounding)
             if (params := next(better, None)) is None:
                 break
@@ -76,7 +98,9 @@ class LimitInformation(Information):
     def _spectrum(self) -> tuple[np.ndarray, np.ndarray, Any]:
         """The Hessian's eigenvalues and directions, and the curvature that counts as none."""
         basis = self._basis
-        values, vectors = np.linalg.eigh(np.nan_to_num(basis @ self.objective.hessian(self.centred) @ basis.T))
+        values, vectors = np.linalg.eigh(
+            np.nan_to_num(basis @ self.objective.hessian(self.centred) @ basis.T)
+        )
         rounding = 10 * _MARGIN * np.finfo(self.centred.dtype).eps * np.abs(values).max()
         return values, vectors.T @ basis, max(_FLAT * self._usual, rounding)
 
@@ -85,6 +109,8 @@ class LimitInformation(Information):
         curved, sizes = values > flat, np.linalg.norm(self.users_rows(self._basis), axis=0)
         self.root = (axes[curved] / np.sqrt(values[curved, None])).astype(self.centred.dtype)
         shares = self.users_rows(axes[~curved]) / np.where(sizes, sizes, 1)
+        #: The directions that have run away, in the reported parameters. Each moves z by about 1.
+        self.runaways = self.users_rows(axes[~curved]) * np.sqrt(self._weights.mean())
         #: The parameters that have no finite limit.
         self.infinite = np.linalg.norm(shares, axis=0) > _NEGLIGIBLE_SHARE
         self.unidentified = self._redundant | self.infinite

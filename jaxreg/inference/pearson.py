@@ -11,7 +11,6 @@ from jaxreg.inference.derivatives import (
     scaled,
 )
 from jaxreg.matrices.base import Block
-from jaxreg.matrices.partition import gathered
 from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.rows import Rows, TracedLoss
@@ -91,8 +90,7 @@ def _expected_curvatures(loss: TracedLoss, predictors: Any, y: Any, ends: Any) -
         return xp.broadcast_to(xp.asarray(end, y.dtype), y.shape)
 
     (slope, curvature), (low_slope, low), (high_slope, high) = (
-        output_derivatives(loss, predictors, targets)
-        for targets in (y, *map(everywhere, ends))
+        output_derivatives(loss, predictors, targets) for targets in (y, *map(everywhere, ends))
     )
     rate = (high - low) / xp.where(high_slope == low_slope, 1, high_slope - low_slope)
     expected = low - rate * low_slope

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxreg import losses
 from jaxreg.inference.fitted import Fitted
 from jaxreg.inference.goodness import Goodness
 from jaxreg.inference.rows import FittedRows
@@ -10,7 +11,6 @@ from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.precision import epsilon, full_precision
 from jaxreg.solving.methods import Solver
 from jaxreg.solving.request import Request
-from jaxreg import losses
 
 
 def likelihood_ratio(small: Fitted, large: Fitted) -> JointTest:

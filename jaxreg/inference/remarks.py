@@ -22,7 +22,11 @@ def about_model(fit: Fitted) -> list[str]:
     if fit.classes is not None and fit.coef.ndim == 2 and len(fit.coef) > 1:
         # What rounding, or the tolerance under a penalty, leaves of a sum that is zero.
         are_centred = np.all(np.abs(fit.coef.sum(axis=0)) <= 1e-4 * np.abs(fit.coef).sum(axis=0))
-        coding = "Coefficients sum to zero over the classes" if are_centred else "No class is a reference"
+        coding = (
+            "Coefficients sum to zero over the classes"
+            if are_centred
+            else "No class is a reference"
+        )
         lines.append(f"{coding}; the difference of two classes' is a log odds ratio.")
     return [*lines, fit.message]
 

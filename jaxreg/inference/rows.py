@@ -28,11 +28,15 @@ class FittedRows(NamedTuple):
     def of(cls, problem: Problem, params: np.ndarray) -> "FittedRows":
         """All the user's rows, even those of no weight."""
         weights, ones = problem.data.on_host().weights, np.ones(problem.data.rows)
-        objective = (problem if weights is None else problem.varied(weights=ones)).objective(pad=True)
+        objective = (problem if weights is None else problem.varied(weights=ones)).objective(
+            pad=True
+        )
         real = objective.rows.weights_on_host() > 0  # and not padding
         parts = _predictors(objective, params), gathered(objective.rows.targets)
         rows = cls(objective.loss, *parts, ones if weights is None else weights.astype(float))
-        return rows if real.all() else rows._replace(predictors=parts[0][real], targets=parts[1][real])
+        return (
+            rows if real.all() else rows._replace(predictors=parts[0][real], targets=parts[1][real])
+        )
 
     @property
     def z(self) -> np.ndarray:

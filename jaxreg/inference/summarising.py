@@ -34,10 +34,12 @@ def summarise(
     estimate, extras = inference.params.astype(float), len(extra_names(fit))
     if inference.obstacle:
         blank, notes = np.full(len(names), np.nan), [f"No standard errors: {inference.obstacle}."]
-        return wald_summary(names, estimate, blank, blank, level, extras, heading=heading, notes=notes)
+        return wald_summary(
+            names, estimate, blank, blank, level, extras, heading=heading, notes=notes
+        )
 
     uncertainty, goodness = Uncertainty(inference, kind, options), inference.goodness()
-    estimate[uncertainty.statistics.infinite] = np.nan
+    estimate[list(uncertainty.statistics.infinite)] = np.nan
     summary = wald_summary(
         *(names, estimate, uncertainty.std_error, uncertainty.freedoms, level, extras),
         freedom=uncertainty.freedom,

@@ -12,7 +12,7 @@ from jaxreg.inference.wald import shown_p
 from jaxreg.wording import words
 
 _SHOWN_ROWS = 200
-_COLUMNS = "estimate", "std_error", "statistic", "p_value", "lower", "upper"
+COLUMNS = "estimate", "std_error", "statistic", "p_value", "lower", "upper"
 _STYLES = "{:#.6g}".format, "{:#.4g}".format, "{:.2f}".format, shown_p, *["{:#.5g}".format] * 2
 
 
@@ -99,7 +99,7 @@ class Summary:
         """
         import pandas as pd  # slow to import
 
-        return pd.DataFrame({name: getattr(self, name) for name in _COLUMNS}, index=self.names)
+        return pd.DataFrame({name: getattr(self, name) for name in COLUMNS}, index=self.names)
 
     def __repr__(self) -> str:
         rows, notes = self._shown()
@@ -149,7 +149,7 @@ class Summary:
         return [row[:width] for row in (titles, *rows)], notes
 
     def _cells(self, place: int) -> list[str]:
-        figures = zip(_STYLES, (getattr(self, name)[place] for name in _COLUMNS), strict=True)
+        figures = zip(_STYLES, (getattr(self, name)[place] for name in COLUMNS), strict=True)
         return [self.names[place], *("" if np.isnan(x) else show(x) for show, x in figures)]
 
 

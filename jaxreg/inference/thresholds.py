@@ -1,5 +1,7 @@
 """Where one ordered class gives way to the next, for any loss over ordered classes."""
 
+import itertools
+
 import numpy as np
 
 from jaxreg.inference.fitted import Fitted
@@ -38,7 +40,11 @@ def thresholds(fit: Fitted, uncertainty: Uncertainty, level: float) -> Summary |
     if has_intercept(fit):
         gradients[:, fit.coef.size] = -1
     labels = fit.classes.tolist()
-    names = [f"threshold {low} | {high}" for low, high in zip(labels, labels[1:], strict=False)]
+    names = [f"threshold {low} | {high}" for low, high in itertools.pairwise(labels)]
     errors, freedoms = uncertainty.of(gradients)
-    estimate = np.where(np.isnan(errors) & bool(uncertainty.statistics.infinite), np.nan, z - fit.intercept)
-    return wald_summary(names, estimate, errors, freedoms, level, len(z), freedom=uncertainty.freedom)
+    estimate = np.where(
+        np.isnan(errors) & bool(uncertainty.statistics.infinite), np.nan, z - fit.intercept
+    )
+    return wald_summary(
+        names, estimate, errors, freedoms, level, len(z), freedom=uncertainty.freedom
+    )

@@ -8,17 +8,19 @@ import numpy as np
 from jaxreg.inference.inference import Inference
 
 _STUDENT_KINDS = "HC1", "HC3", "smoothed"
-# A parameter on its way to infinity has no say in a figure that it moves by less than this many
-# standard errors on the way.
-_NEGLIGIBLE = 1e-5
+# A figure has a finite limit if the directions that run away move it by less than this many
+# standard errors. Along any open direction, terms that cancel leave less than this share.
+_NEGLIGIBLE, _CANCELLED = 1e-5, 1e-7
 
 
 class Uncertainty:
     """One kind of covariance, with the degrees of freedom that go with it."""
 
     def __init__(self, inference: Inference, asked: str | None, options: dict[str, Any]) -> None:
-        (self.kind, self.clusters), self.covariance = inference.covariance(asked, **options)
-        self._params, self.statistics = inference.params, inference.statistics()
+        (self.kind, self.clusters), self._unmasked = inference.covariance(asked, **options)
+        self.statistics = inference.statistics()
+        self._open = np.reshape(self.statistics.open_directions, (-1, len(inference.params)))
+        self.covariance = inference.masked(self._unmasked)
         is_scaled = self.kind == "model" and self.statistics.dispersion is not None
         #: Those of Student's t; None for the normal distribution.
         self.freedom: float | None = None
@@ -30,7 +32,7 @@ class Uncertainty:
         found = inference.dominated() if asked is None and not self.clusters else []
         #: The parameters that have fewer degrees of freedom, with those.
         self.dominated = {j: count for j, count in found if self.std_error[j] > 0}
-        self.freedoms = np.full(len(self._params), self.freedom or np.inf, float)
+        self.freedoms = np.full(len(inference.params), self.freedom or np.inf, float)
         self.freedoms[list(self.dominated)] = list(self.dominated.values())
 
     def describe(self) -> str:
@@ -41,10 +43,10 @@ class Uncertainty:
         """The standard errors and degrees of freedom of figures that have these gradients."""
         shared = gradients @ self._known
         variances, few = np.abs(np.vecdot(shared, gradients)), list(self.dominated)
-        unknown, infinite = np.isnan(self.std_error), self.statistics.infinite
-        moves = np.abs(gradients[:, infinite] * self._params[infinite]).sum(axis=1)
-        unknown[infinite] = False
-        is_blank = gradients[:, unknown].any(axis=1) | (moves > _NEGLIGIBLE * np.sqrt(variances))
+        slack = _CANCELLED * np.abs(gradients) @ np.abs(self._open).T
+        slack += _NEGLIGIBLE * bool(self.statistics.infinite) * np.sqrt(variances)[:, None]
+        is_blank = gradients[:, np.isnan(self._unmasked.diagonal())].any(axis=1)
+        is_blank |= np.any(np.abs(gradients @ self._open.T) > slack, axis=1)
         # Satterthwaite's rule, for the share of the variance that a dominated parameter explains.
         with np.errstate(divide="ignore", invalid="ignore"):
             shares = (shared[:, few] / self.std_error[few]) ** 2 / variances[:, None]
@@ -54,7 +56,7 @@ class Uncertainty:
 
     @functools.cached_property
     def _known(self) -> np.ndarray:
-        return np.nan_to_num(self.covariance).astype(float)
+        return np.nan_to_num(self._unmasked).astype(float)
 
 
 def critical_values(freedoms: np.ndarray, level: float) -> np.ndarray:

@@ -3,13 +3,14 @@
 import dataclasses
 import os
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxreg.inference.inference import Inference
 from jaxreg.inference import derived
 from jaxreg.inference.fitted import Fitted
+from jaxreg.inference.inference import Inference
 from jaxreg.inference.influence import Influence
 from jaxreg.inference.intervals import mean_intervals
 from jaxreg.inference.limits import at_limits
@@ -19,22 +20,20 @@ from jaxreg.inference.summarising import summarise
 from jaxreg.inference.summary import Summary
 from jaxreg.inference.uncertainty import Uncertainty
 from jaxreg.inference.wald import JointTest, wald_test
-from jaxreg.runtime.checks import require_number
-from jaxreg.runtime.options import checking_options
-from jaxreg.wording import words
-from collections.abc import Callable
 from jaxreg.losses.facts import RowLoss
 from jaxreg.matrices.features import holds_for_all
 from jaxreg.models.inputs import Inputs
-from jaxreg.models.predictor import Predictor
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.regression import saving
+from jaxreg.runtime.checks import require_number
+from jaxreg.runtime.options import checking_options
 from jaxreg.runtime.precision import full_precision, to_host
 from jaxreg.solving.methods import solve_problem
 from jaxreg.solving.progress import Stop
 from jaxreg.solving.request import Request
-from jaxreg.solving.result import ConvergenceWarning, Result, Status
+from jaxreg.solving.result import ConvergenceWarning, Status
+from jaxreg.wording import words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,10 +72,15 @@ class Fit(Fitted):
             >>> np.sqrt(fit.covariance("HC3").diagonal()).round(3)
             array([0.05, 0.26])
         """
-        return self.inference.covariance(kind, **options)[1].copy()
+        return self.inference.masked(self.inference.covariance(kind, **options)[1])
 
     def summary(
-        self, kind: str | None = None, *, level: float = 0.95, intervals: str = "wald", **options: Any
+        self,
+        kind: str | None = None,
+        *,
+        level: float = 0.95,
+        intervals: str = "wald",
+        **options: Any,
     ) -> Summary:
         """The parameters with their errors, tests and confidence intervals.
 
@@ -100,7 +104,12 @@ class Fit(Fitted):
             return summarise(self, kind, level, intervals, options)
 
     def estimate(
-        self, function: Callable[[dict[str, Any]], Any], kind: str | None = None, *, level: float = 0.95, **options: Any
+        self,
+        function: Callable[[dict[str, Any]], Any],
+        kind: str | None = None,
+        *,
+        level: float = 0.95,
+        **options: Any,
     ) -> Summary:
         """Any function of the parameters, with its error by the delta method.
 
@@ -123,7 +132,13 @@ class Fit(Fitted):
             return derived.of_function(self, function, self._errors(kind, level, options), level)
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, offset: Any = None, kind: str | None = None, **options: Any
+        self,
+        X: Any,
+        level: float = 0.95,
+        *,
+        offset: Any = None,
+        kind: str | None = None,
+        **options: Any,
     ) -> tuple[np.ndarray, np.ndarray]:
         """A confidence interval for what `predict` gives: the mean, and not a new observation.
 
@@ -144,7 +159,9 @@ class Fit(Fitted):
         with full_precision():
             return mean_intervals(self, X, offset, self._errors(kind, level, options), level)
 
-    def marginal_effects(self, kind: str | None = None, *, level: float = 0.95, **options: Any) -> Summary:
+    def marginal_effects(
+        self, kind: str | None = None, *, level: float = 0.95, **options: Any
+    ) -> Summary:
         """The slope of the predicted mean in each input column, averaged over the training rows.
 
         A slope goes through all of a formula's terms. A category gives the average difference of
@@ -165,7 +182,9 @@ class Fit(Fitted):
         with full_precision():
             return derived.of_effects(self, self._errors(kind, level, options), level)
 
-    def test(self, names: Any, kind: str | None = None, *, level: float = 0.95, **options: Any) -> JointTest:
+    def test(
+        self, names: Any, kind: str | None = None, *, level: float = 0.95, **options: Any
+    ) -> JointTest:
         """Wald's test that some parameters are all zero.
 
         Args:
@@ -225,7 +244,9 @@ class Fit(Fitted):
         if inference.obstacle:
             raise ValueError(f"Influence cannot be measured: {inference.obstacle}.")
         with full_precision():
-            return inference.evidence_for("A row's influence").influence(inference.needs_smoothing())
+            return inference.evidence_for("A row's influence").influence(
+                inference.needs_smoothing()
+            )
 
     def plot_residuals(self) -> "Figure":
         """The training rows' residuals, against z and against the normal distribution.

@@ -48,8 +48,9 @@ def write(fit: Fitted, path: str | os.PathLike[str]) -> None:
     if inference.evidence and not inference.obstacle and len(inference.params) <= _COVARIANCE_SIZE:
         inference.compute_usual()
     statistics = None
-    if inference.covariances and (inference.evidence or inference.known_goodness):
-        statistics = inference.statistics()._asdict() | inference.goodness()._asdict()
+    if inference.covariances:
+        goodness = inference.goodness() if inference.evidence else inference.known_goodness
+        statistics = inference.statistics()._asdict() | (goodness or Goodness())._asdict()
     description = {
         "format": FORMAT,
         "version": VERSION,
@@ -147,7 +148,7 @@ def _fields(
         description["clusters"],
         description["weight_kind"],
         {kind: arrays[f"covariance_{kind}"] for kind in KINDS if f"covariance_{kind}" in arrays},
-        statistics and _part(Statistics, {"infinite": []} | statistics),
+        statistics and _part(Statistics, statistics),
         bool(description["needs_smoothing"]),
         dominated and [(range(len(flat))[j], float(count)) for j, count in dominated],
         statistics and _part(Goodness, statistics),
@@ -192,7 +193,9 @@ def _restored(saved: dict[str, Any]) -> Loss:
         found = losses.BUILT_IN[saved["name"]]
         return as_loss(found if saved["settings"] is None else found(**saved["settings"]))
     lacking = _lacking("loss", str(saved["name"]))
-    facts: dict[str, Any] = {name: lacking if saved[name] else None for name in ("mean", "classify")}
+    facts: dict[str, Any] = {
+        name: lacking if saved[name] else None for name in ("mean", "classify")
+    }
     facts |= {"classes": saved["classes"], "likelihood": bool(saved.get("likelihood"))}
     return Loss(lacking, **facts)
 

@@ -60,7 +60,10 @@ def rows():
         {"a": a, "b": b, "g": g, "time": time, "site": np.arange(n) % 20}
         | {"w": random.integers(1, 4, n), "event": (z + random.logistic(size=n) > 0) * 1}
         | {"count": random.poisson(time * np.exp(z)), "size": z + random.normal(size=n)}
-        | {"cost": random.gamma(3, np.exp(z)), "kind": np.digitize(z + random.normal(size=n), [0, 1])}
+        | {
+            "cost": random.gamma(3, np.exp(z)),
+            "kind": np.digitize(z + random.normal(size=n), [0, 1]),
+        }
     )
 
 

@@ -56,7 +56,10 @@ def test_several_classes(own, rows):
 
 def test_residuals_that_have_no_meaning(own, rows):
     bare = jaxreg.fit(own.counts.function, rows, formula="count ~ a")
-    close(bare.residuals("pearson"), jaxreg.fit(own.counts, rows, formula="count ~ a").residuals("pearson"))
+    close(
+        bare.residuals("pearson"),
+        jaxreg.fit(own.counts, rows, formula="count ~ a").residuals("pearson"),
+    )
     with pytest.raises(ValueError, match="not on the scale of the target's mean"):
         bare.residuals("response")
     with pytest.raises(ValueError, match="kind must be one of"):
@@ -106,7 +109,11 @@ def test_thresholds(own, rows):
     close(found.std_error**2, np.diagonal(slopes @ peer.cov_params().values @ slopes.T))
     assert "threshold 1 | 2" in str(fit.summary())
     effects = fit.marginal_effects().estimate
-    close(effects[0], -peer.params.iloc[0] * stats.norm.pdf(found.estimate[0] - peer.params.iloc[0] * rows["a"]).mean())
+    close(
+        effects[0],
+        -peer.params.iloc[0]
+        * stats.norm.pdf(found.estimate[0] - peer.params.iloc[0] * rows["a"]).mean(),
+    )
 
 
 def test_many_levels_fold_and_no_p_is_zero(own, rows):
@@ -148,7 +155,9 @@ def test_a_level_that_lacks_one_class(own, rows):
     with pytest.warns(jaxreg.ConvergenceWarning):
         fit = jaxreg.fit(own.choice, frame, formula="kind ~ a + g")
     X = np.c_[frame["a"], frame["g"] == "q", frame["g"] == "r"]
-    peer = sm.MNLogit(frame["kind"], np.c_[X, np.ones(len(X))]).fit(method="bfgs", gtol=1e-11, maxiter=500, disp=0)
+    peer = sm.MNLogit(frame["kind"], np.c_[X, np.ones(len(X))]).fit(
+        method="bfgs", gtol=1e-11, maxiter=500, disp=0
+    )
     gap = fit.estimate(lambda p: p["1: a"] - p["0: a"])
     close([gap.estimate[0], gap.std_error[0]], [peer.params.values[0, 0], peer.bse.values[0, 0]])
     assert "No finite estimate: 0: g[r], 1: g[r], 2: g[r]." in fit.summary().notes

@@ -84,12 +84,17 @@ def test_several_classes(own, rows):
     peer = sm.MNLogit(rows["kind"], sm.add_constant(X)).fit(disp=0)
     found, expected = fit.marginal_effects(), peer.get_margeff()
     assert found.names[:3] == ["0: x0", "0: x1", "1: x0"]
-    close([found.estimate, found.std_error], [expected.margeff.T.ravel(), expected.margeff_se.T.ravel()])
+    close(
+        [found.estimate, found.std_error],
+        [expected.margeff.T.ravel(), expected.margeff_se.T.ravel()],
+    )
 
     def log_odds(p):
         return logit(softmax(sm.add_constant(X)[:4] @ np.c_[np.zeros(3), p.reshape(2, 3).T], 1))
 
-    centre, errors = by_differences(log_odds, peer.params.values.T.ravel(), peer.cov_params().values)
+    centre, errors = by_differences(
+        log_odds, peer.params.values.T.ravel(), peer.cov_params().values
+    )
     close(fit.predict_interval(X[:4])[0], expit(centre - stats.norm.ppf(0.975) * errors))
 
 
@@ -114,7 +119,12 @@ def test_marginal_effects_through_a_formula(own, rows, terms, weights):
 
         down, up = (rows["b"] - 1e-5).clip(low, high), (rows["b"] + 1e-5).clip(low, high)
         slopes = (at(a=rows["a"] + 1e-5) - at(a=rows["a"] - 1e-5)) / 2e-5
-        each = slopes, (at(b=up) - at(b=down)) / (up - down), at(g="q") - at(g="p"), at(g="r") - at(g="p")
+        each = (
+            slopes,
+            (at(b=up) - at(b=down)) / (up - down),
+            at(g="q") - at(g="p"),
+            at(g="r") - at(g="p"),
+        )
         return np.average(each, axis=1, weights=weights and rows[weights])
 
     found = fit.marginal_effects()
@@ -214,3 +224,18 @@ def test_mistakes(pair, rows):
         jaxreg.fit(fit.loss, rows, formula="event ~ a", weight="w")
     with pytest.raises(ValueError, match="l1 chose"):
         jaxreg.fit(fit.loss, rows, formula="event ~ a", l1=1).marginal_effects()
+
+
+@pytest.mark.parametrize("kind", ["model", "HC3"])
+def test_dependent_columns_leave_some_figures_sound(own, rows, kind, tmp_path):
+    frame = rows.assign(twice=2e3 * rows["a"] + 1, size=1e9 * rows["size"])
+    jaxreg.fit(own.normal, frame, formula="size ~ a + twice + b").save(tmp_path / "model")
+    fit = jaxreg.load(tmp_path / "model")
+    peer = sm.OLS.from_formula("size ~ a + b", frame).fit(
+        use_t=True, cov_type=kind.replace("model", "nonrobust")
+    )
+    close(np.transpose(fit.predict_interval(frame, kind=kind)), peer.get_prediction().conf_int())
+    assert np.isnan(fit.predict_interval(frame.assign(twice=0), kind=kind)).all()
+    found = fit.estimate(lambda p: {"a": p["a"], "both": p["a"] + 2e3 * p["twice"]}, kind)
+    close(found.std_error, [np.nan, peer.bse["a"]])
+    assert np.isnan(fit.covariance(kind).diagonal()).tolist() == [True, True, False, True]

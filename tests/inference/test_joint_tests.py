@@ -45,7 +45,9 @@ def test_likelihood_ratio(pair, rows, target, weight_kind):
         count = rows["w"].sum() if weight_kind == "counts" else len(rows)
         expected = count * np.log(less.deviance / more.deviance)
     found = jaxreg.likelihood_ratio(small, large)
-    close([found.statistic, found.freedom, found.p_value], [expected, 3, stats.chi2.sf(expected, 3)])
+    close(
+        [found.statistic, found.freedom, found.p_value], [expected, 3, stats.chi2.sf(expected, 3)]
+    )
 
 
 def test_senseless_ratios_are_refused(own, rows):

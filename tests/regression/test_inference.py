@@ -10,7 +10,7 @@ from scipy.special import expit
 
 import jaxreg
 from jaxreg import losses
-from jaxreg.inference import residuals
+from jaxreg.inference import batches
 from tests.references import K, L, Y, users_logistic, with_ones
 
 TWO = np.column_stack([K, K**2 % 5])
@@ -47,7 +47,7 @@ def test_timestamps_keep_the_slopes_standard_error():
 def test_clusters_may_span_batches(monkeypatch, election):
     frame, X = election
     y, A, groups = frame["popul"].to_numpy(), with_ones(X), frame["PID"].astype(str)
-    monkeypatch.setattr(residuals, "_ENTRIES_AT_ONCE", 600)
+    monkeypatch.setattr(batches, "_ENTRIES_AT_ONCE", 600)
     fit = jaxreg.fit(losses.squared, X, y, clusters=groups)
     sums = pd.DataFrame(A * (y - fit.predict(X))[:, None]).groupby(groups).sum().to_numpy()
     half = sums @ np.linalg.inv(A.T @ A)

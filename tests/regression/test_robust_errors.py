@@ -15,7 +15,7 @@ from sklearn.model_selection import GroupKFold
 import jaxreg
 from experiments import coverage
 from jaxreg import losses
-from jaxreg.inference import residuals
+from jaxreg.inference import batches
 from tests.references import K, L, with_ones
 
 RANDOM = np.random.default_rng(0)
@@ -104,7 +104,7 @@ def test_clustered_hc3_is_the_jackknife_of_least_squares(labels):
     ],
 )
 def test_hc3_of_any_loss(loss, y, options, clusters, monkeypatch):
-    monkeypatch.setattr(residuals, "_ENTRIES_AT_ONCE", 1)
+    monkeypatch.setattr(batches, "_ENTRIES_AT_ONCE", 1)
     fit = jaxreg.fit(loss, X, y, weights=WEIGHTS, clusters=clusters, tol=1e-12, **options)
     problem, units = jaxreg.Problem(loss, X, y, **options), clusters
     units = np.arange(60) if units is None else units
