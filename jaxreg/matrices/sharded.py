@@ -87,6 +87,18 @@ def shard(array: Any, devices: Sequence[Any] | None = None) -> Sharded:
     """Spread any number of rows over `devices`, by default all of them.
 
     After `jax.distributed.initialize`, every process calls this with its own rows.
+
+    Args:
+        array: X, or values for its rows.
+        devices: some of `jax.devices()`.
+
+    Returns:
+        Something to pass in the array's place.
+
+    Example:
+        >>> X = jaxreg.shard(np.arange(3.0).reshape(-1, 1))
+        >>> jaxreg.fit(jaxreg.losses.squared, X, [1, 3, 5]).params.round(6)
+        array([2., 1.])
     """
     require_unnamed("shard", array)
     rows = real_array("array", array)

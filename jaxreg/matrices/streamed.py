@@ -123,8 +123,17 @@ def stream(
     """X from an npy file, a Parquet file or folder, or an array, to be read in blocks.
 
     Args:
+        source: a path, or an array such as a memory map.
         columns: the names or numbers of those to use; by default all.
         block_rows: by default, what suits the device.
+
+    Returns:
+        Something to pass as X, or to predict from.
+
+    Example:
+        >>> X = jaxreg.stream(np.arange(3.0).reshape(-1, 1), block_rows=2)
+        >>> jaxreg.fit(jaxreg.losses.squared, X, [1, 3, 5]).params.round(6)
+        array([2., 1.])
     """
     if block_rows is not None:
         require_count("block_rows", block_rows, least=1)

@@ -145,15 +145,15 @@ class LinearObjective(RowObjective):
     def gram(self, params: Any) -> tuple[Any, Any]:
         """XᵀRX of the centred columns, and the sum of the sizes of R's diagonals."""
         require_hessian_fits(len(params))
-        dtype = np.float32 if self.coarse else params.dtype
-
-        def visit(block: Block, rows: Rows) -> tuple[Gram, Any]:
-            curvatures = self.row_terms(block, rows, params).curvatures
-            totals = abs(curvatures.diagonal(0, 1, 2)).sum(axis=0)
-            return Gram.of(block, curvatures, self.arrangement.outputs, dtype), totals
-
-        gram, totals = self.matrix.total(visit, self.rows)
+        gram, totals = self.matrix.total(functools.partial(self.gram_sums, params), self.rows)
         return gram.assembled(self.arrangement), totals
+
+    def gram_sums(self, params: Any, block: Block, rows: Rows) -> tuple[Gram, Any]:
+        """A block's part of `gram`."""
+        curvatures = self.row_terms(block, rows, params).curvatures
+        totals = abs(curvatures.diagonal(0, 1, 2)).sum(axis=0)
+        dtype = np.float32 if self.coarse else params.dtype
+        return Gram.of(block, curvatures, self.arrangement.outputs, dtype), totals
 
     def curvature(self, params: Any) -> Curvature:
         if self.constant_curvature is not None:

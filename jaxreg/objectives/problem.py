@@ -18,10 +18,11 @@ from jaxreg.objectives.arrangement import Arrangement
 from jaxreg.objectives.data import Data, checked_weights
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.model import ModelObjective, OnlyCounted, RowModel
+from jaxreg.objectives.opening import Opening
 from jaxreg.objectives.penalties import PenaltyFactors, checked_penalty_weights, deviations
 from jaxreg.objectives.rows import RowFunction, Rows
 from jaxreg.objectives.rowwise import RowObjective
-from jaxreg.objectives.sampling import sample_of, sample_size, unusualness
+from jaxreg.objectives.sampling import EVEN_SAMPLE_SIZE, sample_of, sample_size, unusualness
 from jaxreg.runtime.arrays import library
 from jaxreg.runtime.checks import real_array, require_finite, require_number
 from jaxreg.runtime.compiling import make_room
@@ -56,14 +57,32 @@ class Problem:
 
     The parameters are one flat vector: w, then b if there is an intercept, then `extra`.
 
-    With `outputs=k`, z has k entries, each with its own w and b. With `extra`, a pytree of starting
-    values, the loss is `loss(z, y, extra)` and `extra` is fitted too, with no penalty. With `model`
-    and `init`, z is `model(params, x) + offset` for each row x, there is no intercept, and the
-    penalties apply to all of the model's parameters, which start at `init`.
+    Args:
+        loss: `loss(z, y)` for one row, written with `jax.numpy`.
+        X: an array, on the host or on devices; a sparse matrix; the path of an npy file or of
+            Parquet; or what `shard` or `stream` gives. A large X is shared, not copied, and never
+            written to; leave it unchanged while in use.
+        y: the targets. For a dict of arrays, the loss gets a dict of the row's values.
+        l2: the ridge penalty.
+        l1: the lasso penalty.
+        penalty_weights: a factor on each column's penalties, as an array or a dict by name.
+            0 frees a column.
+        standardize: whether to penalise the coefficients that the columns would have if their
+            standard deviations were 1. The parameters stay in your units.
+        weights: a factor on each row's loss.
+        offset: added to each row's z.
+        intercept: whether there is a b. It has no penalty.
+        outputs: gives z this many entries, each with its own w and b.
+        extra: a pytree of starting values for `loss(z, y, extra)`, fitted with no penalty.
+        model: makes z `model(params, x) + offset` for each row x. There is then no intercept, and
+            the penalties apply to the model's parameters.
+        init: the model's parameters at the start.
+        dtype: `np.float32` to work in it; by default float64.
 
-    X is an array, on the host or on devices; a sparse matrix; the path of an npy file or of
-    Parquet; or what `shard` or `stream` gives. A large X is shared, not copied, and never written
-    to; leave it unchanged while in use.
+    Example:
+        >>> problem = jaxreg.Problem(jaxreg.losses.squared, [[0], [1], [2]], [1, 3, 5], l2=2)
+        >>> jaxreg.minimize(problem).params.round(6)
+        array([1., 2.])
     """
 
     @checking_options
@@ -156,23 +175,84 @@ class Problem:
         return Layout(pair, own.shapes + extra.shapes)
 
     def value(self, p: Any) -> float:
+        """The objective, with its penalties.
+
+        Args:
+            p: the flat parameters.
+
+        Returns:
+            A number.
+
+        Example:
+            >>> problem = jaxreg.Problem(jaxreg.losses.squared, [[0], [1], [2]], [1, 3, 5])
+            >>> problem.value([2, 0])
+            1.5
+        """
         return self._evaluate(_value, p=p)
 
     def grad(self, p: Any) -> np.ndarray:
-        """The gradient. The `l1` penalty adds nothing to it where a coefficient is zero."""
+        """The gradient. The `l1` penalty adds nothing to it where a coefficient is zero.
+
+        Args:
+            p: the flat parameters.
+
+        Returns:
+            A vector like `p`.
+
+        Example:
+            >>> problem = jaxreg.Problem(jaxreg.losses.squared, [[0], [1], [2]], [1, 3, 5])
+            >>> problem.grad([2, 0])
+            array([-3., -3.])
+        """
         return self._evaluate(_grad, p=p)
 
     def hessian(self, p: Any) -> np.ndarray:
+        """The second derivatives: for a linear model, XᵀRX and the `l2` penalty's.
+
+        Args:
+            p: the flat parameters.
+
+        Returns:
+            A symmetric matrix.
+
+        Example:
+            >>> problem = jaxreg.Problem(jaxreg.losses.squared, [[0], [1], [2]], [1, 3, 5])
+            >>> problem.hessian([2, 0]).tolist()
+            [[5.0, 3.0], [3.0, 3.0]]
+        """
         return self._evaluate(lambda objective, _, p: objective.hessian(p), p=p)
 
     def hvp(self, p: Any, v: Any) -> np.ndarray:
-        """The Hessian at `p` times `v`, without forming the Hessian."""
+        """The Hessian at `p` times `v`, without forming the Hessian.
+
+        Args:
+            p: the flat parameters.
+            v: a vector like `p`.
+
+        Returns:
+            A vector like `p`.
+
+        Example:
+            >>> problem = jaxreg.Problem(jaxreg.losses.squared, [[0], [1], [2]], [1, 3, 5])
+            >>> problem.hvp([2, 0], [1, 0])
+            array([5., 3.])
+        """
         return self._evaluate(lambda objective, _, p, v: objective.hvp(p, v), p=p, v=v)
 
     def unravel(self, p: Any) -> Any:
-        """A flat vector as `(coef, intercept)`, or for a nonlinear model shaped like `init`.
+        """A flat vector in its parts.
 
-        With `extra`, it is `(coef, intercept, extra)` or `(params, extra)`.
+        Args:
+            p: the flat parameters.
+
+        Returns:
+            `(coef, intercept)`, or for a nonlinear model a pytree like `init`. With `extra`,
+            `(coef, intercept, extra)` or `(params, extra)`.
+
+        Example:
+            >>> problem = jaxreg.Problem(jaxreg.losses.squared, [[0], [1], [2]], [1, 3, 5])
+            >>> problem.unravel([2, 0]).coef
+            array([2])
         """
         p = self.vector("p", p)
         if self.model is not None:
@@ -252,6 +332,8 @@ class Problem:
     def sample(self, objective: LinearObjective) -> dict[str, Any] | None:
         """The `matrix` and `rows` of a representative sample, if there are enough to gain by it."""
         size = self._sample_size()
+        if size is not None and self.opening is not None:
+            return sample_of(objective, np.ones(self.data.rows), min(size, EVEN_SAMPLE_SIZE))
         if size is None or self._unusualness is None:
             return None
         return sample_of(objective, self._unusualness, size)
@@ -290,22 +372,29 @@ class Problem:
 
     @full_precision()
     def _use(self, data: Data, is_checked: bool = False) -> None:
-        """Check that X is finite. For a large X, the same pass prepares for sampling its rows."""
+        """Check that X is finite. For a large X, the same pass prepares for the fit."""
         self.data = data
         vars(self).pop("arrangement", None)
         self._storage = Storage(data.X, data.weights, self.intercept, self.row_loss.row_work)
         self._rows: dict[tuple[Any, ...], Rows] = {}
-        self._unusualness = None
+        self._unusualness: Any = None
+        self.opening: Opening | None = None
         if not (self.model or under_transformation()) and self._sample_size():
-            objective, (picks, pilot) = self.objective(), self._storage.pilot()
-            assert isinstance(objective, LinearObjective)
-            targets = np.asarray(data.y[picks], objective.rows.targets.dtype)
-            self._unusualness, is_finite = unusualness(
-                objective, self.default_start(), pilot, targets
-            )
-            is_checked |= is_finite
+            is_checked |= self._look_at_rows()
         if not is_checked:
             require_finite_rows("X", data.X, data.columns)
+
+    def _look_at_rows(self) -> bool:
+        """Whether the pass shows that X is finite."""
+        objective, start = self.objective(), self.default_start()
+        assert isinstance(objective, LinearObjective)
+        self.opening = Opening.of(objective, start)
+        if self.opening is not None:
+            return bool(np.isfinite(self.opening.gram).all())
+        picks, pilot = self._storage.pilot()
+        targets = np.asarray(self.data.y[picks], objective.rows.targets.dtype)
+        self._unusualness, is_finite = unusualness(objective, start, pilot, targets)
+        return is_finite
 
     def _deviations(self) -> Any:
         """A matrix with no intercept is not centred, and its sums of squares would cancel."""

@@ -57,21 +57,24 @@ class RowObjective(Objective):
 
     @a_pass
     def at(self, params: Any) -> Point:
+        sums = self.matrix.total(functools.partial(self.point_sums, params), self.rows)
+        return self.point_from(params, *sums)
+
+    def point_sums(self, params: Any, block: Block, rows: Rows) -> tuple[Any, ...]:
+        """A block's part of what `point_from` takes."""
         xp = library()
+        z, pull_back, (losses, slopes, _) = self.evaluated(block, rows, params)
+        if under_transformation():  # or XLA evaluates the loss again for each sum
+            losses, slopes = lax.optimization_barrier((losses, slopes))
+        sizes = abs(losses).sum() + xp.vdot(abs(slopes).T, abs(z).T)
+        squares = xp.vecdot(slopes.T, rows.unweigh(slopes).T)
+        return losses.sum(), sizes, squares, pull_back(slopes)
 
-        def visit(block: Block, rows: Rows) -> tuple[Any, ...]:
-            z, pull_back, (losses, slopes, _) = self.evaluated(block, rows, params)
-            if under_transformation():  # or XLA evaluates the loss again for each sum
-                losses, slopes = lax.optimization_barrier((losses, slopes))
-            sizes = abs(losses).sum() + xp.vdot(abs(slopes).T, abs(z).T)
-            squares = xp.vecdot(slopes.T, rows.unweigh(slopes).T)
-            return losses.sum(), sizes, squares, pull_back(slopes)
-
-        value, sizes, squares, grad = self.matrix.total(visit, self.rows)
+    def point_from(self, params: Any, value: Any, sizes: Any, squares: Any, grad: Any) -> Point:
         pull = self.penalty() * params
         penalty = 0.5 * (pull @ params)
         rounding = VALUE_NOISE * epsilon(params) * (sizes + penalty)
-        norms = xp.sqrt(squares)
+        norms = library().sqrt(squares)
         scatter = norms if self.loss.is_scalar else self.for_each_parameter(norms)
         return Point(params, value + penalty, self.gradient_from(grad) + pull, rounding, scatter)
 

@@ -1,13 +1,14 @@
 """`fit_each`: one model, fitted separately to each of many sets of targets."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from jaxreg.losses.facts import RowLoss
 from jaxreg.objectives.data import checked_weights, require_in_domain
+from jaxreg.objectives.fields import stacked
 from jaxreg.objectives.problem import Problem
 from jaxreg.regression.paths import warn_of_failures
 from jaxreg.runtime.checks import real_array, require_finite
@@ -50,21 +51,39 @@ def fit_each(
 ) -> Fits:
     """Fit the same X to each row of `Y`.
 
-    `weights` may be shaped like `Y`. `options` are those of `Problem`.
+    The options that are not listed here are those of `Problem` and `minimize`.
+
+    Args:
+        loss: `loss(z, y)` for one row of X.
+        X: the features, which all the fits share.
+        Y: a row of targets for each fit; or a dict of such arrays.
+        weights: one for each row of X; or shaped like `Y`, with zeros where a fit has no point.
+
+    Returns:
+        `params`, `value`, `status` and `converged`, each with an entry for each fit.
+
+    Example:
+        >>> fits = jaxreg.fit_each(jaxreg.losses.squared, [[0], [1], [2]], [[1, 3, 5], [4, 3, 2]])
+        >>> fits.params.round(6).tolist()
+        [[2.0, 1.0], [-1.0, 4.0]]
     """
-    changes = {"y": real_array("Y", Y)}
-    if changes["y"].ndim != 2 or not len(changes["y"]):
+    targets, fields = (
+        stacked("Y", Y, axes=2) if isinstance(Y, Mapping) else (real_array("Y", Y), None)
+    )
+    changes, shape = {"y": targets}, targets.shape[:2]
+    if (fields is None and targets.ndim != 2) or not len(targets):
         raise ValueError(f"Y must have a row of targets for each fit, but has shape {np.shape(Y)}.")
-    require_finite("Y", changes["y"])
+    require_finite("Y", targets)
     if np.ndim(weights) == 2:
-        if np.shape(weights) != np.shape(Y):
-            raise ValueError(f"weights has shape {np.shape(weights)}, but Y has {np.shape(Y)}.")
+        if np.shape(weights) != shape:
+            raise ValueError(f"weights has shape {np.shape(weights)}, but Y has {shape}.")
         changes["weights"] = np.array(
             [checked_weights(row, len(row)) for row in np.asarray(weights)]
         )
         weights = None
     # The largest class, if there are classes, sets the number of outputs for all.
-    widest = changes["y"][changes["y"].max(axis=1).argmax()]
+    widest = targets[targets.reshape(len(targets), -1).max(axis=1).argmax()]
+    widest = widest if fields is None else fields.named(widest, may_index=True)
     problem = Problem(
         loss,
         X,
@@ -82,7 +101,7 @@ def fit_each(
         init=init,
         dtype=dtype,
     )
-    require_in_domain(problem.loss, changes["y"], name="Y")
+    require_in_domain(problem.loss, targets, fields, "Y")
     found = solve_each(problem, changes, Request(tol=tol, max_steps=max_steps), bounds=bounds)
     warn_of_failures(found)
     return Fits(problem.layout.unflatten(found.params), found.value, found.status, found.converged)

@@ -55,7 +55,13 @@ class Penalties(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Path:
-    """Each array has an entry for each pair of penalties."""
+    """What `path` returns. Each array has an entry for each pair of penalties.
+
+    Example:
+        >>> found = jaxreg.path(jaxreg.losses.squared, [[0], [1], [2]], [1, 3, 5], l2=[2, 0])
+        >>> found.intercept.round(6), found.converged
+        (array([2., 1.]), array([ True,  True]))
+    """
 
     l2: np.ndarray
     l1: np.ndarray
@@ -67,7 +73,17 @@ class Path:
     columns: tuple[Any, ...] | None
 
     def plot(self) -> "Figure":
-        """The coefficients against the penalty."""
+        """The coefficients against the penalty.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> X, y = np.arange(6).reshape(-1, 1), [1, 2, 2, 5, 4, 6]
+            >>> figure = jaxreg.path(jaxreg.losses.squared, X, y, l2="auto").plot()
+            >>> len(figure.axes)
+            1
+        """
         from jaxreg.regression.plots import path_figure  # matplotlib is slow to import
 
         return path_figure(*Penalties(self.l2, self.l1).varied(), self.coef, self.columns)
@@ -98,9 +114,22 @@ def path(
     tol: float | None = None,
     max_steps: int | None = None,
 ) -> Path:
-    """Fit at many penalties. `l2` and `l1` are numbers, sequences of equal length, or "auto".
+    """Fit at many penalties. The options that are not listed here are those of `fit`.
 
-    `options` describe the data and the model, as for `fit`.
+    Args:
+        loss: `loss(z, y)` for one row.
+        X: the features, as for `fit`.
+        y: the targets, as for `fit`.
+        l2: a number, a sequence or "auto".
+        l1: likewise. Two sequences go in pairs.
+
+    Returns:
+        A `Path`, in the order of the penalties. It warns if any fit fails.
+
+    Example:
+        >>> found = jaxreg.path(jaxreg.losses.squared, [[0], [1], [2]], [1, 3, 5], l1=[5, 2, 0])
+        >>> found.coef.round(6).tolist()
+        [[0.0], [1.0], [2.0]]
     """
     problem = Inputs.of(
         loss,

@@ -24,7 +24,13 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Validation:
-    """Each array has an entry for each pair of penalties."""
+    """What `cross_validate` returns. Each array has an entry for each pair of penalties.
+
+    Example:
+        >>> X, y = [[0], [1], [2]], [1, 3, 5]
+        >>> jaxreg.cross_validate(jaxreg.losses.squared, X, y, l2=[0, 0.5], cv="loo").loss.round(6)
+        array([0.  , 0.75])
+    """
 
     l2: np.ndarray
     l1: np.ndarray
@@ -35,7 +41,17 @@ class Validation:
     fit: Fit
 
     def plot(self) -> "Figure":
-        """The held-out loss against the penalty."""
+        """The held-out loss against the penalty.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> X, y = np.arange(6).reshape(-1, 1), [1, 2, 2, 5, 4, 6]
+            >>> figure = jaxreg.cross_validate(jaxreg.losses.squared, X, y, cv="loo").plot()
+            >>> len(figure.axes)
+            1
+        """
         from jaxreg.regression.plots import validation_figure  # matplotlib is slow to import
 
         name, values = Penalties(self.l2, self.l1).varied()
@@ -72,13 +88,26 @@ def cross_validate(
 ) -> Validation:
     """Find the penalties with the lowest held-out loss, and fit all the rows with them.
 
+    The options that are not listed here are those of `fit`.
+
     Args:
-        l2, l1: numbers, sequences of equal length, or "auto". Given neither, `l2` is "auto".
+        loss: `loss(z, y)` for one row.
+        X: the features, as for `fit`.
+        y: the targets, as for `fit`.
+        l2: a number, a sequence or "auto". Given no penalty, it is "auto".
+        l1: a number, a sequence or "auto". Two sequences go in pairs.
         cv: a number of shuffled folds; a scikit-learn splitter; pairs of training and test rows;
-            or "loo", for the exact leave-one-out loss of ridge regression.
+            or "loo", to leave out each row by one Newton step, which is exact for ridge.
         groups: each row's group, to be kept within one fold.
         clusters: each row's cluster, to be kept within one fold and allowed for in the final fit.
-        options: describe the data and the model, as for `fit`.
+
+    Returns:
+        A `Validation`, with each penalty's held-out `loss`, and the best `fit`.
+
+    Example:
+        >>> X, y = np.arange(6).reshape(-1, 1), [1, 2, 2, 5, 4, 6]
+        >>> jaxreg.cross_validate(jaxreg.losses.squared, X, y, l2=[0.1, 100], cv="loo").fit.l2
+        0.1
     """
     if l2 is None:
         l2 = "auto" if np.isscalar(l1) and l1 == 0 else 0.0

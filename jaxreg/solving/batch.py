@@ -1,4 +1,4 @@
-"""Variants of one problem: side by side if they are small and regular, and otherwise one by one."""
+"""Variants of one problem: side by side if they are regular, and otherwise one by one."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.optimizers.newton import Newton
 from jaxreg.runtime.padding import padded
 from jaxreg.runtime.precision import full_precision
-from jaxreg.runtime.threads import in_shares, threads_for
+from jaxreg.runtime.threads import CORES, in_shares, threads_for
 from jaxreg.solving.kinks.locating import has_kinks
 from jaxreg.solving.lanes import Ends, side_by_side
 from jaxreg.solving.methods import Solver
@@ -23,6 +23,9 @@ from jaxreg.solving.task import Task
 _CHEAP_HESSIAN = 2**23
 # The entries of a group of lanes: enough to share Python's work, and few enough for the cache.
 _GROUP_ENTRIES = 2**17
+# With more parameters, the lanes' factorisations outweigh their passes, and `l1` does better on a
+# working set.
+_MOST_SIZE = 256
 # More lanes than this gain little by sharing a pass, and their rows' terms leave the cache. On
 # very many rows there are fewer, to keep their weights within 128 MB.
 _MOST_LANES, _MOST_WEIGHTS = 32, 2**24
@@ -35,6 +38,15 @@ def suits_batches(problem: Problem) -> bool:
     if not (is_small and is_plain and problem.l1 == 0 and problem.data.is_in_memory()):
         return False
     return problem.model is not None or not has_kinks(problem.objective())
+
+
+def suits_borrowing(problem: Problem) -> bool:
+    """Whether fits that start near their minima gain by sharing passes, and keeping Hessians."""
+    if problem.model is not None or not problem.row_loss.is_scalar or problem.size > _MOST_SIZE:
+        return False
+    objective = problem.objective()
+    # One Hessian already solves a quadratic, at every penalty.
+    return objective.on_host and not objective.is_quadratic and not has_kinks(objective)
 
 
 def solve_each(
@@ -54,9 +66,11 @@ def solve_each(
         return Outcomes.of([Solver().flat(each, request, start, bounds, True) for each in variants])
 
     with full_precision():
-        if not (suits_batches(problem) and bounds is None and request.is_plain):
+        is_small = suits_batches(problem)
+        may_share = is_small or (start is not None and problem.l1 == 0 and suits_borrowing(problem))
+        if not (may_share and bounds is None and request.is_plain):
             return alone(range(len(next(iter(changes.values())))))
-        outcomes = _together(problem, changes, request, start)
+        outcomes = _together(problem, changes, request, start, is_small)
         if len(left := np.flatnonzero(~outcomes.converged)):
             for entries, found in zip(outcomes, alone(left), strict=True):
                 entries[left] = found
@@ -81,7 +95,9 @@ def most_lanes(problem: Problem) -> int:
     return int(np.clip(_MOST_WEIGHTS // problem.data.rows, 1, _MOST_LANES))
 
 
-def _together(problem: Problem, given: dict[str, Any], request: Request, start: Any) -> Outcomes:
+def _together(
+    problem: Problem, given: dict[str, Any], request: Request, start: Any, is_small: bool
+) -> Outcomes:
     task = Task.of(problem, start, (), None, pad=True).centred()
     objective, count = task.smooth, len(next(iter(given.values())))
     assert isinstance(objective, RowObjective)
@@ -90,14 +106,20 @@ def _together(problem: Problem, given: dict[str, Any], request: Request, start: 
     )
     limits, starts = request.limits(task, Newton()), np.tile(task.start, (count, 1))
     work = max(objective.matrix.rows, problem.size**2)
-    size = max(_GROUP_ENTRIES // work, 1)
+    size = max(_GROUP_ENTRIES // work, 1) if is_small else most_lanes(problem)
 
     def solve(first: int, end: int) -> list[Any]:
         groups = (slice(at * size, (at + 1) * size) for at in range(first, end))
-        return [side_by_side(objective, changes.of(g), starts[g], limits)[:3] for g in groups]
+        return [solve_group(changes.of(group), starts[group])[:3] for group in groups]
+
+    def solve_group(changes: Changes, starts: np.ndarray) -> Ends:
+        near = None if is_small else Ends.unknown(starts)
+        return side_by_side(objective, changes, starts, limits, near)
 
     with threads_for(problem.size, count * objective.matrix.rows):
-        parts = [part for share in in_shares(solve, -(-count // size)) for part in share]
+        # A pass over a large X takes all the cores by itself.
+        shares = in_shares(solve, -(-count // size), CORES if is_small else 1)
+    parts = [part for share in shares for part in share]
     # A lane passes only with a definite Hessian.
     rank = problem.arrangement.features if isinstance(objective, LinearObjective) else -1
     return outcomes_of(objective, Ends(*map(np.concatenate, zip(*parts, strict=True))), rank)

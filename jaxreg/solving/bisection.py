@@ -17,8 +17,7 @@ from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.arrays import select
 from jaxreg.runtime.precision import full_precision
 from jaxreg.runtime.threads import threads_for
-from jaxreg.solving.batch import most_lanes, outcomes_of
-from jaxreg.solving.kinks.locating import has_kinks
+from jaxreg.solving.batch import most_lanes, outcomes_of, suits_borrowing
 from jaxreg.solving.lanes import Ends, model_minimum, plus_diagonal, side_by_side
 from jaxreg.solving.methods import Solver
 from jaxreg.solving.request import Request
@@ -26,13 +25,10 @@ from jaxreg.solving.result import Outcomes
 from jaxreg.solving.surveys import Changes
 from jaxreg.solving.task import Task
 
-# With fewer fits, finding the ends is most of the work. With more parameters, the factorisations
-# outweigh the passes, and `l1` does better on a working set.
-_LEAST_FITS, _MOST_SIZE = 12, 256
+# With fewer fits, finding the ends is most of the work.
+_LEAST_FITS = 12
 # Near enough to the ends for a Hessian that will serve their neighbours.
 _ROUGHLY = 1e-2
-# From such starts a regular fit takes under half as many steps.
-_MOST_STEPS = 16
 
 
 @full_precision()
@@ -44,19 +40,13 @@ def by_halving(
     None if the problem does not suit. Fits that were not plainly regular have not converged.
     """
     folds = 1 if weights is None else len(weights)
-    is_plain = request.is_plain and problem.model is None and problem.row_loss.is_scalar
-    if not is_plain or folds * len(l2) < _LEAST_FITS or problem.size > _MOST_SIZE:
-        return None
-    task = Task.of(problem, None, (), None).centred()
-    objective = task.smooth
-    assert isinstance(objective, LinearObjective)
-    # One Hessian already solves all of a quadratic's path.
-    if objective.is_quadratic or not objective.on_host or has_kinks(objective):
+    if not (request.is_plain and folds * len(l2) >= _LEAST_FITS and suits_borrowing(problem)):
         return None
     if (starts := _rough_ends(problem, l2, l1, request)) is None:
         return None
-    limits, dtype = request.limits(task, None), task.start.dtype
-    limits = limits._replace(max_steps=min(limits.max_steps, _MOST_STEPS))
+    task = Task.of(problem, None, (), None).centred()
+    objective, limits, dtype = task.smooth, request.limits(task, None), task.start.dtype
+    assert isinstance(objective, LinearObjective)
     l1_weights = np.outer(l1, problem.varied(l1=1).l1_weights()).astype(dtype) if l1.any() else None
     penalties = Changes(l2=l2.astype(dtype), l1=l1_weights)
     strengths = l1 if np.ptp(l1) else l2

@@ -28,6 +28,8 @@ _DAMPING = 0.1
 # A Hessian costs several passes. A borrowed one is as good as it needs to be while its diagonal is
 # off by under the first share, and each step leaves under the second of the last one's gain.
 _MOST_MISMATCH, _SLOW = 0.1, 1e-3
+# From near its minimum a regular fit takes under half as many steps.
+_MOST_FROM_NEAR = 16
 
 
 class Ends(NamedTuple):
@@ -86,7 +88,7 @@ def side_by_side(
         before = found.point._replace(params=near.params, grad=near.grad + penalty * near.params)
         trail = Trail.at(found.point)._replace(previous=before)
     lanes = _Lanes(np.arange(count), changes, trail, 0 * starts, still, still, hessian, is_due)
-    for tries in range(min(limits.max_steps, MOST_TRIES) + 1):
+    for tries in range(min(limits.max_steps, MOST_TRIES if near is None else _MOST_FROM_NEAR) + 1):
         is_lower = is_low_enough(found.point, lanes.trail.point.value, lanes.length * lanes.gain)
         trail = lanes.trail.after(found.point) if tries else lanes.trail
         newton, passes = _tested(objective, lanes, trail, found, limits.tol)

@@ -87,6 +87,13 @@ def test_paths_folds_and_jit_agree_with_the_same_model_as_a_table():
     np.testing.assert_allclose(traced, Y["time"].sum(), rtol=1e-5)
 
 
+def test_fit_each_takes_a_dict_of_tables():
+    tables = {key: np.array([value, value[::-1]]) for key, value in Y.items()}
+    reversed_rows = jaxreg.fit(exponential, X[::-1], Y)
+    fits = jaxreg.fit_each(exponential, X, tables)
+    np.testing.assert_allclose(fits.params[1], reversed_rows.params, rtol=1e-6)
+
+
 def test_a_value_may_be_a_vector_or_an_index():
     classes = (X[:, 0] + rng.normal(size=120) > 0).astype(int)
 

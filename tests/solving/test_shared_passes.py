@@ -1,5 +1,7 @@
 """Paths and folds that share their passes reach the minima that separate fits do."""
 
+import pickle
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -14,6 +16,10 @@ rng = np.random.default_rng(0)
 X = rng.normal(size=(17_000, 6)) + 0.7 * rng.normal(size=(17_000, 1)) + [0, 0, 3, 0, 0, 0]
 Z = X @ [1, -1, 0.3, 0, 0, 0] - 1
 LABELS = 1.0 * (Z + rng.logistic(size=len(X)) > 0)
+
+
+def square(z, y):
+    return (z - y) ** 2
 
 
 def distance_left(X, y, params, l1, l2):
@@ -73,3 +79,27 @@ def test_offsets_free_columns_and_a_dict_of_targets(dtype):
         np.testing.assert_allclose(
             found.params[index], alone.params, atol=np.finfo(dtype).eps ** 0.4
         )
+
+
+def test_bootstrap_draws_agree_with_fits_made_one_by_one():
+    shared, bounded = (
+        jaxreg.fit(losses.logistic, X, LABELS, bounds=bounds).covariance("bootstrap", draws=4)
+        for bounds in (None, (-99, 99))
+    )
+    np.testing.assert_allclose(shared, bounded, atol=1e-4 * bounded.max())
+
+
+def test_tall_least_squares_forms_its_hessian_while_it_checks_x():
+    tall, y = np.vstack([X, X[::-1] ** 2]), np.append(Z, LABELS)
+    tall[:, 5] = np.arange(len(tall)) == 77  # which no even sample holds
+    expected = np.linalg.lstsq(np.column_stack([tall, np.ones(len(tall))]), y)[0]
+    scale = {"of y": 1.0}
+    problem = jaxreg.Problem(lambda z, y: (z / scale["of y"] - y) ** 2, tall, y)
+    np.testing.assert_allclose(jaxreg.minimize(problem).params, expected, rtol=1e-9)
+    scale["of y"] = 1e9
+    np.testing.assert_allclose(jaxreg.minimize(problem).params, 1e9 * expected, rtol=1e-9)
+    copied = pickle.loads(pickle.dumps(jaxreg.Problem(square, tall, y)))
+    np.testing.assert_allclose(jaxreg.minimize(copied).params, expected, rtol=1e-9)
+    tall[20_001, 3] = np.inf
+    with pytest.raises(ValueError, match="infinity at row 20001, column 3"):
+        jaxreg.Problem(losses.squared, tall, y, weights=np.arange(len(y)) != 20_001)

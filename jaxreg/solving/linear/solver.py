@@ -108,9 +108,13 @@ class LinearSolver:
             if last.status == Status.CONVERGED:
                 return last
         start = self._start(self._drawn())
+        opening = self._problem.opening
+        opening = opening if opening and opening.serves(self._smooth, start) else None
         if steering.gram is None or lacks_design:
-            self._look_at_columns(start, with_rank)
+            self._look_at_columns(start, with_rank, opening and opening.gram)
         sample, smooth = self._drawn(), self._smooth
+        if opening is not None and smooth.matrix is opening.objective.matrix:
+            start = self._whole(Moments(smooth, opening.point, opening.gram)).at(start)
         if self._free.all() and self.design and self.design.ill_conditioned:
             return self._follow(smooth, sample, start, most=0)
         if sample is not None and not task.start_is_given and not smooth.is_quadratic:
@@ -121,13 +125,13 @@ class LinearSolver:
             self._solved = Moments.around(smooth, last.trail.point, steering.gram, l1)
         return last
 
-    def _look_at_columns(self, start: Any, with_rank: bool) -> None:
+    def _look_at_columns(self, start: Any, with_rank: bool, gram: Any) -> None:
         """Form the first Hessian. If it is clearly regular, then so is X."""
         steering, smooth = self._steering, self._smooth
         self._coarse = len(start) >= _COARSE_SIZE and not smooth.is_quadratic
         sample = self._drawn()
         steering.set_out(smooth, sample, self._task.nonsmooth)
-        steering.refresh(start)
+        steering.refresh(start, gram)
         if not is_clearly_regular(steering.hessian, coarse=True):
             self._smooth = smooth = self._precisely(smooth)
         coarse, wants_design = bool(sample and sample.coarse), with_rank or self._has_free_columns

@@ -57,8 +57,9 @@ class Steering:
     def is_newton(self) -> bool:
         return self.is_fresh and not self.is_sampled and self._nonsmooth is None
 
-    def refresh(self, params: Any) -> None:
-        self.gram = self._witness.gram(params)[0]
+    def refresh(self, params: Any, known: Any = None) -> None:
+        """Form XᵀRX at `params`, unless it is `known`."""
+        self.gram = self._witness.gram(params)[0] if known is None else known
         self._passes += not self.is_sampled
         self.is_fresh, self._age, self._formed_at = True, 0, params
         if not self.is_sampled:
