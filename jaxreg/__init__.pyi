@@ -11,7 +11,7 @@ from .comparison.results import Comparison as Comparison
 from .comparison.scipy_entrant import SciPy as SciPy
 from .comparison.tuning import Tuned as Tuned
 from .inference.ratios import likelihood_ratio as likelihood_ratio
-from .inference.summary import Summary as Summary
+from .inference.reporting.summary import Summary as Summary
 from .losses.facts import loss as loss
 from .matrices.sharded import shard as shard
 from .matrices.streamed import stream as stream
@@ -40,10 +40,10 @@ from .optimizers.stochastic import SGD as SGD
 from .optimizers.stochastic import SVRG as SVRG
 from .optimizers.trust_region import LevenbergMarquardt as LevenbergMarquardt
 from .optimizers.trust_region import TrustRegion as TrustRegion
+from .regression.answers import Fit as Fit
+from .regression.answers import load as load
 from .regression.each import fit_each as fit_each
-from .regression.fit import Fit as Fit
 from .regression.fit import fit as fit
-from .regression.fit import load as load
 from .regression.paths import Path as Path
 from .regression.paths import path as path
 from .regression.validation import Validation as Validation

@@ -13,7 +13,7 @@ from jaxreg.cli.datasets import Dataset
 from jaxreg.cli.model_options import ModelOptions, ReportOptions
 from jaxreg.cli.outputs import PLOT_FILES
 from jaxreg.cli.targets import Target
-from jaxreg.inference.summary import Summary
+from jaxreg.inference.reporting.summary import Summary
 from jaxreg.models.inputs import Inputs
 from jaxreg.objectives.penalties import checked_penalty_weights
 from jaxreg.optimizers.base import Optimizer

@@ -7,7 +7,7 @@ import polars as pl
 
 from jaxreg.cli.datasets import Dataset
 from jaxreg.cli.targets import Target
-from jaxreg.regression.fit import Fit
+from jaxreg.regression.answers import Fit
 
 
 def held_out_rows(dataset: Dataset, target: Target, share: float | None, seed: int) -> np.ndarray:

@@ -82,7 +82,7 @@ class ModelOptions:
 
     def weights_by_name(self) -> dict[str, float] | None:
         """A name may hold commas and equals signs, as in `poly(x, degree=2)=0`."""
-        weights = {}
+        weights: dict[str, float] = {}
         for text in self.penalty_weights or ():
             *pairs, rest = _WEIGHT.split(text)
             if rest or not pairs:

@@ -17,7 +17,7 @@ from jaxreg.cli.model_options import PredictionOptions
 from jaxreg.frames.columns import Column
 from jaxreg.reading import cells
 from jaxreg.reading.table import Table
-from jaxreg.regression.fit import Fit, load
+from jaxreg.regression.answers import Fit, load
 from jaxreg.runtime.files import replacing
 
 _USUAL_LEVEL = 0.95
@@ -92,7 +92,7 @@ def _intervals(
     if ends.ndim == 2:  # with two classes, that of the second's probability
         of_class = f"{predicted[-2].name} " if len(predicted) > 1 and fit.loss.mean else "z "
         ends, prefixes = ends[:, None], [of_class if len(predicted) > 1 else ""]
-    if blank := np.isnan(ends).any(axis=(1, 2)).sum():
+    if blank := int(np.isnan(ends).any(axis=(1, 2)).sum()):
         lack = "rests on a parameter that has no standard error"
         say(f"Warning: for {counted(blank, 'row')}, the interval {lack}.", err=True)
     return [

@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxreg.cli.console import counted
 from jaxreg.cli.datasets import Dataset
-from jaxreg.inference.summary import COLUMNS, Summary
-from jaxreg.regression.fit import Fit
+from jaxreg.inference.reporting.summary import COLUMNS, Summary
+from jaxreg.regression.answers import Fit
 from jaxreg.regression.validation import Validation
 from jaxreg.runtime.devices import describe_device
 

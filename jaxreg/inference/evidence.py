@@ -89,7 +89,7 @@ class Evidence:
             variance *= self._dispersions.diagonal().mean()
         elif not problem.loss.likelihood and (squares := self.goodness().deviance) is not None:
             variance = squares / (self._freedom or np.nan)
-        unit = variance * information.degrees_of_freedom
+        unit = variance * self._parameters
         return Influence.of(batches, problem.data, self._are_counts, unit)
 
     def needs_smoothing(self) -> bool:
@@ -180,9 +180,17 @@ class Evidence:
         return self._sums.weight if self._are_counts else self._sums.rows
 
     @functools.cached_property
+    def _parameters(self) -> float:
+        """How many the data determine. A loss that is straight between kinks has no Hessian."""
+        information = self.information
+        if information.is_flat and self.needs_smoothing():
+            return float(len(information.design_root()) - information.held.sum())
+        return information.degrees_of_freedom
+
+    @functools.cached_property
     def _freedom(self) -> float:
         rows, outputs = self._observations, self.inputs.problem.data.outputs or 1
-        freedom = rows - self.information.degrees_of_freedom / outputs
+        freedom = rows - self._parameters / outputs
         return freedom if freedom > 1e-9 * rows and rows > 1 else 0.0
 
     @functools.cached_property

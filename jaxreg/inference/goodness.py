@@ -12,6 +12,7 @@ from jaxreg.inference.pearson import Sums, Variance
 from jaxreg.inference.rows import FittedRows
 from jaxreg.models.inputs import Inputs
 from jaxreg.objectives.problem import Problem
+from jaxreg.objectives.rowwise import RowObjective
 
 # Below this ratio of variances, the model's errors are less than a fifth too small.
 _OVERDISPERSED = 1.5
@@ -48,47 +49,49 @@ class Goodness(NamedTuple):
     ) -> "Goodness":
         problem, objective = inputs.problem, information.objective
         loss, parameters = problem.loss, information.degrees_of_freedom
-        is_squares = objective.loss.is_quadratic and not objective.loss.extras
-        if not (loss.likelihood or is_squares):
+        if not (loss.likelihood or _is_squares(objective)):
             return cls()
-        params = objective.users_params(information.centred)
-        rows, figures = FittedRows.of(problem, params).counted(), dict[str, Any]()
-        if is_squares:
+        rows = FittedRows.of(problem, objective.users_params(information.centred)).counted()
+        figures: dict[str, Any] = {"parameters": parameters, "checksum": _checksum(inputs, rows)}
+        if _is_squares(objective):
             figures["deviance"], figures["r_squared"] = _squares(problem, rows)
         else:
             least = sum(p.weights @ least_losses(p, bool(loss.classes)) for p in rows.parts())
             figures["deviance"] = np.maximum(2 * (sums.loss - least), 0)
         if loss.likelihood and inputs.weight_kind != "sampling":
-            count = sums.weight if inputs.weight_kind == "counts" else sums.rows
-            if dispersion is not None:
-                spreads = sums.products if is_squares else np.atleast_2d(figures["deviance"])
-                profiled = count / 2 * (np.linalg.slogdet(spreads / count)[1] + len(spreads))
-                figures["profiled_loss"] = profiled if is_squares else None
-                # The variance of greatest likelihood.
-                dispersion *= freedom / count if is_squares else 1
-            elif freedom:
+            figures |= _likelihood(inputs, objective, sums, dispersion, figures["deviance"])
+            if not problem.l2:
+                figures["aic"] = 2 * (parameters - figures["log_likelihood"])
+            if dispersion is None and freedom:
                 figures["overdispersion"] = _overdispersion(inputs, rows, freedom)
-            has_one_target = rows.targets.ndim == 1 or problem.data.fields is not None
-            figures["lacks_constant"] = loss.constant is None or not has_one_target
-            if figures["lacks_constant"]:
-                # With a dispersion, this is the saddlepoint's likelihood, exact for squares.
-                likelihood = -sums.loss if dispersion is None else -profiled
-            elif dispersion is None or dispersion > 0:
-                scale = dispersion or 1.0
-                repeats = inputs.weight_kind == "counts" or problem.data.weights is None
-                likelihood = -sums.loss / scale - summed_constants(
-                    problem, objective, scale, repeats
-                )
-            else:
-                likelihood = np.nan
-            figures["log_likelihood"] = likelihood
-            figures["aic"] = None if problem.l2 else 2 * (parameters - likelihood)
-        known = {
-            name: np.asarray(x).item()
-            for name, x in figures.items()
-            if x is not None and np.isfinite(x)
-        }
-        return cls(**known, parameters=parameters, checksum=_checksum(inputs, rows))
+        return cls(**{name: np.asarray(x).item() for name, x in figures.items() if np.isfinite(x)})
+
+
+def _is_squares(objective: RowObjective) -> bool:
+    return objective.loss.is_quadratic and not objective.loss.extras
+
+
+def _likelihood(
+    inputs: Inputs, objective: RowObjective, sums: Sums, dispersion: float | None, deviance: float
+) -> dict[str, Any]:
+    problem, are_counts = inputs.problem, inputs.weight_kind == "counts"
+    has_one_target = problem.data.y.ndim == 1 or problem.data.fields is not None
+    figures: dict[str, Any] = {"log_likelihood": -sums.loss}
+    if dispersion is not None:
+        count = sums.weight if are_counts else sums.rows
+        # The saddlepoint's likelihood at its best dispersion, which is exact for squares.
+        spreads = (sums.products if _is_squares(objective) else np.array([[deviance]])) / count
+        figures["log_likelihood"] = -count / 2 * (np.linalg.slogdet(spreads)[1] + len(spreads))
+        if _is_squares(objective):
+            figures["profiled_loss"] = -figures["log_likelihood"]
+            dispersion = spreads[0, 0] if dispersion > 0 else np.nan
+    if problem.loss.constant is None or not has_one_target:
+        return figures | {"lacks_constant": True}
+    scale = np.float64(1 if dispersion is None else dispersion)
+    constants = summed_constants(
+        problem, objective, scale, are_counts or problem.data.weights is None
+    )
+    return figures | {"log_likelihood": -sums.loss / scale - constants}
 
 
 def _squares(problem: Problem, rows: FittedRows) -> tuple[float, float]:
@@ -109,14 +112,15 @@ def _squares(problem: Problem, rows: FittedRows) -> tuple[float, float]:
     return left, 1 - left / total.sum()
 
 
-def _overdispersion(inputs: Inputs, rows: FittedRows, freedom: float) -> float | None:
+def _overdispersion(inputs: Inputs, rows: FittedRows, freedom: float) -> float:
+    """NaN unless there is any."""
     y, is_pooled = rows.targets, inputs.weight_kind != "counts" and np.any(rows.weights != 1)
     if not rows.loss.is_scalar or y.ndim > 1 or (not is_pooled and np.all((y == 0) | (y == 1))):
-        return None  # the mean of single labels leaves their variance no freedom
+        return np.nan  # the mean of single labels leaves their variance no freedom
     variance = Variance(ends=[y.min(), y.max()])
-    squares = (part.weights @ variance.residuals(*part[:3]) ** 2 for part in rows.parts())
-    ratio = float(np.sum(list(squares))) / freedom
-    return ratio if ratio > max(_OVERDISPERSED, 1 + _BEYOND_CHANCE * np.sqrt(2 / freedom)) else None
+    squares = sum(p.weights @ variance.residuals(*p[:3])[:, 0] ** 2 for p in rows.parts())
+    usual = max(_OVERDISPERSED, 1 + _BEYOND_CHANCE * np.sqrt(2 / freedom))
+    return squares / freedom if squares / freedom > usual else np.nan
 
 
 def _checksum(inputs: Inputs, rows: FittedRows) -> int:

@@ -32,7 +32,7 @@ def likelihood_ratio(small: Fitted, large: Fitted) -> JointTest:
         >>> line = jaxreg.fit(jaxreg.losses.poisson, x, y)
         >>> curve = jaxreg.fit(jaxreg.losses.poisson, np.hstack([x, x**2]), y)
         >>> jaxreg.likelihood_ratio(line, curve)
-        χ²(1) = 2.02, p = 0.16
+        χ²(1) = 1.87, p = 0.17
     """
     less, more = _goodness("small", small), _goodness("large", large)
     is_named = repr(small.loss) == repr(large.loss) and small.loss.name != "<lambda>"

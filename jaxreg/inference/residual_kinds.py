@@ -4,15 +4,14 @@ import numpy as np
 
 from jaxreg.inference.deviance import least_losses
 from jaxreg.inference.fitted import Fitted
+from jaxreg.inference.means.response import Response
 from jaxreg.inference.pearson import Variance
-from jaxreg.inference.response import Response
 from jaxreg.inference.rows import FittedRows
 from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.kernels import in_blocks
 from jaxreg.runtime.precision import epsilon
 
 KINDS = "response", "pearson", "deviance"
-_DECLARE_MEAN = "declare it, as in @jaxreg.loss(mean=jnp.exp), or ask for 'deviance'"
 
 
 def residuals(fit: Fitted, kind: str) -> np.ndarray:
@@ -25,8 +24,11 @@ def residuals(fit: Fitted, kind: str) -> np.ndarray:
         found = np.concatenate([_response(fit, problem, part, kind) for part in rows.parts()])
     else:
         found = _pearson(problem, rows)
-        if np.isnan(found[rows.weights > 0]).any():
-            raise ValueError(f"Pearson's residuals need the target's mean; {_DECLARE_MEAN}.")
+        if not np.isfinite(found[rows.weights > 0]).all():
+            raise ValueError(
+                "Pearson's residuals need a smooth likelihood of one target, with its mean "
+                "declared as in @jaxreg.loss(mean=jnp.exp); ask for 'deviance'."
+            )
     if kind != "response" and fit.inference.weight_kind != "counts":
         roots = np.sqrt(rows.weights)[:, None]
         found = np.where(roots > 0, roots * found, 0)
@@ -79,7 +81,10 @@ def _response(fit: Fitted, problem: Problem, rows: FittedRows, kind: str) -> np.
         losses = rows.losses()
         slack = epsilon(z) ** 0.5 * (1 + np.abs(losses))
         if y.shape != z.shape or np.any(rows.at(y).losses() > losses + slack):
-            raise ValueError(f"z is not on the scale of the target's mean; {_DECLARE_MEAN}.")
+            raise ValueError(
+                "z is not on the scale of the target's mean; declare that, as in "
+                "@jaxreg.loss(mean=jnp.exp), or ask for 'deviance'."
+            )
     if means.shape != y.shape:
         raise ValueError("The loss's mean is not shaped like the target; ask for 'deviance'.")
     return y - means

@@ -51,10 +51,20 @@ class Predictor:
         self.fingerprints.take(self._uses())
 
     def linear_predictor(self, X: Any, offset: Any = None) -> np.ndarray:
-        """z: Xw + b or the model's output, plus the offset. A frame's columns go by name.
+        """z: Xw + b or the model's output, plus the offset.
 
-        An offset that was named, by column or formula, is read from X. `offset` takes its place:
-        an array, a column's name, or one number for all the rows, such as 0 for rates.
+        Args:
+            X: new rows. A frame's columns go by name.
+            offset: an array, a column's name, or one number for all the rows, such as 0 for rates.
+                By default, an offset that was named by column or formula is read from X.
+
+        Returns:
+            One for each row, with a column for each output if there are several.
+
+        Example:
+            >>> fit = jaxreg.fit(jaxreg.losses.logistic, [[0], [1], [2], [3]], [0, 1, 0, 1])
+            >>> fit.linear_predictor([[0], [3]]).round(2)
+            array([-1.36,  1.36])
         """
         return self.features_and_z(X, offset)[1]
 
@@ -62,6 +72,17 @@ class Predictor:
         """The target's mean, such as a probability for the logistic loss.
 
         If the loss declares no mean, this is z or, for a loss over classes, `predict_proba`.
+
+        Args:
+            X: new rows, as for `linear_predictor`, as is `offset`.
+
+        Returns:
+            One for each row, with a column for each output or class if there are several.
+
+        Example:
+            >>> fit = jaxreg.fit(jaxreg.losses.logistic, [[0], [1], [2], [3]], [0, 1, 0, 1])
+            >>> fit.predict([[0], [3]]).round(2)
+            array([0.2, 0.8])
         """
         if self.loss.mean is None and self.loss.classes:
             return self.predict_proba(X, offset)
@@ -69,7 +90,19 @@ class Predictor:
         return z if self.loss.mean is None else in_blocks(self._unchanged("loss's mean"), z)
 
     def predict_class(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The most probable class."""
+        """The most probable class.
+
+        Args:
+            X: new rows, as for `linear_predictor`, as is `offset`.
+
+        Returns:
+            Each row's label.
+
+        Example:
+            >>> fit = jaxreg.fit(jaxreg.losses.logistic, [[0], [1], [2], [3]], [0, 1, 0, 1])
+            >>> fit.predict_class([[0], [3]])
+            array([0, 1])
+        """
         if self.loss.classify is None:
             found = self.class_losses(X, offset).argmin(axis=1)
             assert self.classes is not None
@@ -80,13 +113,37 @@ class Predictor:
         return self.classes[found]
 
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
-        """A column for each of `classes`: its probability, taking the loss as a likelihood."""
+        """Each class's probability, taking the loss as a likelihood.
+
+        Args:
+            X: new rows, as for `linear_predictor`, as is `offset`.
+
+        Returns:
+            A column for each of `classes`.
+
+        Example:
+            >>> fit = jaxreg.fit(jaxreg.losses.logistic, [[0], [1], [2], [3]], [0, 1, 0, 1])
+            >>> fit.predict_proba([[3]]).round(2)
+            array([[0.2, 0.8]])
+        """
         losses = self.class_losses(X, offset)
         odds = np.exp(losses.min(axis=1, keepdims=True) - losses)
         return odds / odds.sum(axis=1, keepdims=True)
 
     def class_losses(self, X: Any, offset: Any = None) -> np.ndarray:
-        """A column for each of `classes`: the loss if the row belonged to it."""
+        """Each row's loss, if it belonged to each class.
+
+        Args:
+            X: new rows, as for `linear_predictor`, as is `offset`.
+
+        Returns:
+            A column for each of `classes`.
+
+        Example:
+            >>> fit = jaxreg.fit(jaxreg.losses.logistic, [[0], [1], [2], [3]], [0, 1, 0, 1])
+            >>> fit.class_losses([[3]]).round(2)
+            array([[1.59, 0.23]])
+        """
         if self.codes is None:
             raise TypeError(
                 "Classes can be predicted only by a model fitted to classes (0 and 1, −1 and 1, or "

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.inference import remarks
+from jaxreg.inference.reporting import remarks
 from jaxreg.inference.fitted import Fitted
 from jaxreg.inference.naming import extra_names, parameter_names, parameters_of, term_places
 from jaxreg.inference.profile import profile_margins
 from jaxreg.inference.ratios import require_likelihood
-from jaxreg.inference.summary import FoldedTerm, Summary, wald_summary
-from jaxreg.inference.thresholds import thresholds
+from jaxreg.inference.reporting.summary import FoldedTerm, Summary, wald_summary
+from jaxreg.inference.reporting.thresholds import thresholds
 from jaxreg.inference.uncertainty import Uncertainty, critical_values
 from jaxreg.inference.wald import wald_test
 

@@ -9,7 +9,7 @@ from jaxreg.frames.columns import ValueKind
 from jaxreg.frames.encoding import Encoding
 from jaxreg.frames.rows import Sample
 from jaxreg.inference.naming import term_places
-from jaxreg.inference.response import dense
+from jaxreg.inference.means.response import dense
 from jaxreg.models.inputs import Inputs
 from jaxreg.models.named import column_of
 from jaxreg.runtime.checks import is_sparse

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.inference import remarks
-from jaxreg.inference.effects import marginal_effects
+from jaxreg.inference.reporting import remarks
+from jaxreg.inference.means.effects import marginal_effects
 from jaxreg.inference.fitted import Fitted
 from jaxreg.inference.naming import no_such_parameter, parameter_names
-from jaxreg.inference.summary import Summary, wald_summary
+from jaxreg.inference.reporting.summary import Summary, wald_summary
 from jaxreg.inference.uncertainty import Uncertainty
 from jaxreg.runtime.checks import traced_call
 from jaxreg.runtime.tracing import use_in_this_precision
@@ -85,5 +85,5 @@ def _summary(
         *remarks.cautions(fit, uncertainty),
     ]
     heading = [remarks.about_model(fit)[0], title, f"{uncertainty.describe()}."]
-    fields = {"freedom": uncertainty.freedom, "heading": heading, "notes": notes}
+    fields: dict[str, Any] = {"freedom": uncertainty.freedom, "heading": heading, "notes": notes}
     return wald_summary(names, estimate, errors, freedoms, level, **fields)

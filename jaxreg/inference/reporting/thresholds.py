@@ -6,8 +6,8 @@ import numpy as np
 
 from jaxreg.inference.fitted import Fitted
 from jaxreg.inference.naming import has_intercept
-from jaxreg.inference.response import Response
-from jaxreg.inference.summary import Summary, wald_summary
+from jaxreg.inference.means.response import Response
+from jaxreg.inference.reporting.summary import Summary, wald_summary
 from jaxreg.inference.uncertainty import Uncertainty
 
 # The log-odds are straight in z, or nearly, so Newton's method needs few steps. None is so long

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxreg.inference.fitted import Fitted
-from jaxreg.inference.response import Response
+from jaxreg.inference.means.response import Response
 from jaxreg.inference.uncertainty import Uncertainty, critical_values
 from jaxreg.runtime.arrays import scattered
 

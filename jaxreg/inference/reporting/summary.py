@@ -34,7 +34,7 @@ class Summary:
         >>> x, y = np.arange(8.0)[:, None], [1, 3, 4, 8, 9, 10, 14, 15]
         >>> summary = jaxreg.fit(jaxreg.losses.poisson, x, y).summary()
         >>> summary.names, summary.std_error.round(3)
-        (['x0', 'intercept'], array([0.061, 0.314]))
+        (['x0', 'intercept'], array([0.061, 0.322]))
     """
 
     names: list[str]
@@ -73,7 +73,7 @@ class Summary:
             >>> x, y = np.arange(8.0)[:, None], [1, 3, 4, 8, 9, 10, 14, 15]
             >>> ratios = jaxreg.fit(jaxreg.losses.poisson, x, y).summary().exponentiated()
             >>> print(f"{ratios.estimate[0]:.2f}: {ratios.lower[0]:.2f} to {ratios.upper[0]:.2f}")
-            1.32: 1.17 to 1.48
+            1.32: 1.17 to 1.49
         """
         is_kept = np.arange(len(self.names))[::-1] < self._extras
         with np.errstate(over="ignore"):

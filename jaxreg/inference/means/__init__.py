@@ -1,0 +1,1 @@
+"""How the predicted mean depends on the parameters and on the inputs."""

@@ -1,0 +1,1 @@
+"""Tables of estimates, and the sentences that go with them."""

@@ -1,0 +1,80 @@
+"""The same answers for a dict of targets, a loss with a kink, and a penalty."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+import jaxreg
+
+sm = pytest.importorskip("statsmodels.api")
+
+
+def close(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+@jaxreg.loss(likelihood=True, extra=0.0, constant=lambda y, _: y["event"] * jnp.log(y["time"]))
+def weibull(z, y, log_shape):
+    log_hazard = jnp.exp(log_shape) * (jnp.log(y["time"]) - z)
+    return jnp.exp(log_hazard) - y["event"] * (log_shape + log_hazard)
+
+
+def test_censored_times(rows):
+    time, event, a = rows["cost"].clip(upper=5).values, rows["cost"].values < 5, rows["a"].values
+
+    def by_scipy(slope, level, log_shape):
+        law = stats.weibull_min(np.exp(log_shape), scale=np.exp(slope * a + level))
+        return -np.where(event, law.logpdf(time), law.logsf(time)).sum()
+
+    def least(slope):
+        return optimize.minimize(lambda p: by_scipy(slope, *p), [1, 0]).fun
+
+    y = {"time": time, "event": event}
+    small, fit = (jaxreg.fit(weibull, rows, y, formula=terms) for terms in ("~ 1", "~ a"))
+    summary = fit.summary(intervals="profile")
+    close(summary.log_likelihood, -by_scipy(*fit.params))
+    close(jaxreg.likelihood_ratio(small, fit).statistic, 2 * (least(0) + summary.log_likelihood))
+    close(2 * (least(summary.lower[0]) + summary.log_likelihood), stats.chi2.ppf(0.95, 1))
+
+    hazard = (time / np.exp(fit.linear_predictor(rows))) ** np.exp(fit.extra)
+    martingale = event - hazard
+    expected = -np.sign(martingale) * np.sqrt(-2 * (martingale + event * np.log(hazard)))
+    close(fit.residuals("deviance"), expected)
+    with pytest.raises(ValueError, match="y is a dict"):
+        fit.residuals("response")
+
+
+def test_a_median(rows):
+    fit = jaxreg.fit(lambda z, y: jnp.abs(y - z), rows, formula="size ~ a + g")
+    peer = sm.QuantReg.from_formula("size ~ a + g", rows).fit(0.5, p_tol=1e-10, max_iter=5000)
+    summary, effects = fit.summary(), fit.marginal_effects()
+    close(np.abs(fit.residuals()).sum(), np.abs(peer.resid).sum())
+    close([effects.estimate, effects.std_error], [summary.estimate[:3], summary.std_error[:3]])
+    assert fit.test("g").residual_freedom == summary.freedom == peer.df_resid
+    assert np.isfinite(fit.influence().cooks_distance).all()
+    with pytest.raises(ValueError, match="smooth likelihood"):
+        fit.residuals("pearson")
+
+
+def test_a_weighted_penalty(own, rows):
+    X = rows[["a", "b"]]
+    fit = jaxreg.fit(own.normal, X, rows["size"], l2=30, penalty_weights={"a": 0})
+    A = np.c_[X, np.ones(len(X))]
+    spreads = np.vecdot(A @ np.linalg.inv(A.T @ A + np.diag([0, 30, 0])), A)
+    close(fit.influence().leverage, spreads)
+    freedom = len(A) - spreads.sum()
+    margins = stats.t.ppf(0.975, freedom) * np.sqrt(
+        spreads * np.sum(fit.residuals() ** 2) / freedom
+    )
+    close(fit.predict_interval(X)[1] - fit.predict(X), margins)
+
+
+def test_a_free_column_separates_under_a_penalty(own, rows):
+    X = rows[["a"]].assign(rare=np.arange(len(rows)) < 3)
+    y = rows["event"].where(~X["rare"], 1)
+    with pytest.warns(jaxreg.ConvergenceWarning, match="'rare' separates"):
+        fit = jaxreg.fit(own.bernoulli, X, y, l2=5, penalty_weights={"rare": 0})
+    expected = jaxreg.fit(own.bernoulli, X[["a"]][3:], y[3:], l2=5).summary()
+    found = fit.summary()
+    close([found.estimate[::2], found.std_error[::2]], [expected.estimate, expected.std_error])
