@@ -4,15 +4,14 @@ import functools
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.krylov import Product, Units, estimate_scale
 from jaxreg.objectives.point import Line, Point
 from jaxreg.runtime.arrays import library
+from jaxreg.runtime.modes import along_axes
 from jaxreg.runtime.struct import Struct
 from jaxreg.wording import words
 
@@ -21,9 +20,7 @@ MAX_HESSIAN_SIZE = 10_000
 #: Above this many parameters, Hessian-vector products are used in place of the Hessian by default.
 DENSE_SIZE = 1024
 
-# Each column of the Hessian holds a copy of the function's intermediate results.
-_COLUMNS_AT_ONCE = 64
-_NEEDS_ROWS = "{} need a Problem, whose rows and model are known; a plain function has none."
+_NEEDS_ROWS = "Minibatches need a Problem, whose rows are known; a plain function has none."
 
 
 class Costs(NamedTuple):
@@ -34,7 +31,7 @@ class Costs(NamedTuple):
 
 
 class Objective(Struct):
-    """A function of one flat vector. It is smooth, but for any `l1` penalty and bounds.
+    """A function of one flat vector. It is smooth, but for what `proximal_map` honours.
 
     Its methods serve both the host, with NumPy's arrays, and a JAX program that is being traced.
     """
@@ -53,6 +50,11 @@ class Objective(Struct):
     def has_curved_valleys(self) -> bool:
         """False if the value can only stay level along straight lines, as for a linear model."""
         return True
+
+    @property
+    def curves_by_differences(self) -> bool:
+        """Whether its Hessian comes from differences of gradients, as JAX has none."""
+        return False
 
     def at(self, params: jax.Array) -> Point:
         """The value and gradient at `params`."""
@@ -73,13 +75,7 @@ class Objective(Struct):
     @a_pass
     def hessian(self, params: jax.Array) -> jax.Array:
         require_hessian_fits(len(params))
-        basis = jnp.eye(len(params), dtype=params.dtype)
-        batches = -(-len(params) // _COLUMNS_AT_ONCE)
-        # Equal batches, padded with zeros, compile the function once.
-        basis = jnp.pad(basis, ((0, -len(params) % batches), (0, 0)))
-        products = jax.vmap(lambda column: self.hvp(params, column))
-        columns = lax.map(products, basis.reshape(batches, -1, len(params)))
-        hessian = columns.reshape(-1, len(params))[: len(params)]
+        hessian = along_axes(self.hessian_product(params), params)
         return 0.5 * (hessian + hessian.T)
 
     def curvature(self, params: jax.Array) -> Curvature:
@@ -92,20 +88,23 @@ class Objective(Struct):
 
     def gauss_newton_root(self, params: jax.Array) -> jax.Array:
         """A matrix T for which TᵀT is JᵀRJ plus the penalty's curvature."""
-        raise TypeError(_NEEDS_ROWS.format("Gauss–Newton and Levenberg–Marquardt"))
+        raise TypeError(
+            "Gauss–Newton and Levenberg–Marquardt need a Problem, or the residuals that "
+            "least_squares takes; a plain function has none."
+        )
 
     def row_count(self) -> int:
-        raise TypeError(_NEEDS_ROWS.format("Minibatches"))
+        raise TypeError(_NEEDS_ROWS)
 
     def minibatch(self, indices: jax.Array) -> "Objective":
         """An unbiased estimate of this objective from the rows at `indices`."""
-        raise TypeError(_NEEDS_ROWS.format("Minibatches"))
+        raise TypeError(_NEEDS_ROWS)
 
     def proximal_map(self, params: jax.Array, rate: jax.Array) -> jax.Array:
-        """The allowed x that minimises ‖x − params‖²/2·rate plus the `l1` penalty."""
+        """The allowed x that minimises ‖x − params‖²/2·rate plus any penalty with kinks."""
         return params
 
-    def l1_change(self, before: jax.Array, after: jax.Array) -> Any:
+    def penalty_change(self, before: jax.Array, after: jax.Array) -> Any:
         return 0
 
     def steepest_slope(self, point: Point) -> jax.Array:
@@ -129,6 +128,10 @@ class Objective(Struct):
         Over the curvature, that is how far the data's own noise leaves each parameter open.
         """
         return library().zeros_like(params), 1
+
+    def hidden_slope(self, params: Any) -> Any:
+        """How much of each entry of the gradient may be lost to rounding of the parameters."""
+        return np.float32(0)
 
     def curves_along(self, params: Any, direction: Any) -> Any:
         """Whether some row, taken by itself, is known to curve along `direction`."""

@@ -58,7 +58,7 @@ def _shrink(values: Any, amount: Any) -> Any:
     return values - library().minimum(library().maximum(values, -amount), amount)
 
 
-class _Wrapper(Objective):
+class Wrapper(Objective):
     """Passes on all that does not depend on the penalty."""
 
     smooth: Objective
@@ -70,6 +70,16 @@ class _Wrapper(Objective):
     @property
     def is_quadratic(self) -> bool:
         return self.smooth.is_quadratic
+
+    @property
+    def curves_by_differences(self) -> bool:
+        return self.smooth.curves_by_differences
+
+    def row_count(self) -> int:
+        return self.smooth.row_count()
+
+    def minibatch(self, indices: Any) -> Objective:
+        return self.smooth.minibatch(indices)
 
     def costs(self, size: int) -> Costs:
         return self.smooth.costs(size)
@@ -94,7 +104,7 @@ class _Wrapper(Objective):
         return self.smooth.users_grad(grad)
 
 
-class CompositeObjective(_Wrapper):
+class CompositeObjective(Wrapper):
     """A point's value includes the penalty. Its gradient is the smooth part's."""
 
     nonsmooth: Nonsmooth
@@ -109,12 +119,12 @@ class CompositeObjective(_Wrapper):
         return cls(objective, Nonsmooth(xp.zeros_like(like), -far, far))
 
     def at(self, params: Any) -> Point:
-        return _plus(self.smooth.at(params), self.nonsmooth.l1 @ abs(params))
+        return plus(self.smooth.at(params), self.nonsmooth.l1 @ abs(params))
 
     def proximal_map(self, params: Any, rate: Any) -> Any:
         return self.nonsmooth.proximal_map(params, rate)
 
-    def l1_change(self, before: Any, after: Any) -> Any:
+    def penalty_change(self, before: Any, after: Any) -> Any:
         return self.nonsmooth.l1_change(before, after)
 
     def steepest_slope(self, point: Point) -> Any:
@@ -128,7 +138,7 @@ class CompositeObjective(_Wrapper):
         return Face(self.smooth, free, self.nonsmooth.l1 * signs)
 
 
-class Face(_Wrapper):
+class Face(Wrapper):
     """The smooth function that a composite one is near a point.
 
     Parameters held by a kink or bound are fixed, and the penalty on the others is linear. If the
@@ -139,7 +149,7 @@ class Face(_Wrapper):
     penalty_slopes: Any
 
     def at(self, params: Any) -> Point:
-        point = _plus(self.smooth.at(params), self.penalty_slopes @ params)
+        point = plus(self.smooth.at(params), self.penalty_slopes @ params)
         return point._replace(grad=library().where(self.free, point.grad + self.penalty_slopes, 0))
 
     def hvp(self, params: Any, vector: Any) -> Any:
@@ -158,6 +168,6 @@ class Face(_Wrapper):
         return self.smooth.curvature(params).restricted(self.free)
 
 
-def _plus(point: Point, penalty: Any) -> Point:
+def plus(point: Point, penalty: Any) -> Point:
     rounding = point.rounding + VALUE_NOISE * epsilon(penalty) * abs(penalty)
     return point._replace(value=point.value + penalty, rounding=rounding)

@@ -15,38 +15,28 @@ import jax.numpy as jnp
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.point import Point
+from jaxreg.runtime.precision import under_transformation
 from jaxreg.runtime.tallies import Counter, tally
 
 
 def counting(objective: Objective, method: Callable[..., Any], point: Point) -> tuple[Any, Any]:
     """`method(objective, point)`, and the passes that it took."""
-    return _Traced(objective, method, point).run()
+    if under_transformation():
+        return _Traced(objective, method, point).run()
+    ledger = _Ledger(point.value.dtype)
+    return method(_Counted(objective, ledger), point), ledger.passes
 
 
 def counted_step(
     objective: Objective, step: Callable[..., Any], point: Point, state: Any
 ) -> tuple[Point, Any, Any]:
     """An optimizer's next point and state, and the passes that they took."""
+    if not under_transformation():
+        (point, state), passes = counting(objective, lambda *at: step(*at, state), point)
+        return point, state, passes
     traced = TracedStep(objective, step, point, state)
     (point, state), passes = traced.run()
     return point, state, passes - traced.only_scores()
-
-
-class CountedOnHost:
-    """Stands in for an objective while Python itself runs a step, and adds up the requests."""
-
-    def __init__(self, objective: Objective) -> None:
-        self._objective, self.passes = objective, 0.0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._objective, name)
-
-    def charge(self, passes: Any) -> None:
-        self.passes += float(passes)
-
-    def curvature(self, params: Any) -> Curvature:
-        self.charge(self._objective.costs(len(params)).hessian)
-        return self._objective.curvature(params)
 
 
 class _Ledger:
@@ -54,6 +44,8 @@ class _Ledger:
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
+        #: The count, if Python itself runs the method.
+        self.passes = 0.0
         self.charges = self.samples = False
         self.latest_full: Point | None = None
 
@@ -100,7 +92,9 @@ class _Counted:
 
     def _tally(self, reads: Any, *inputs: Any) -> None:
         """Whole passes and minibatches' rows are summed apart, so that both sums are exact."""
-        if self._indices is None:
+        if not under_transformation():
+            self._ledger.passes += float(reads)
+        elif self._indices is None:
             tally(jnp.array([reads, 0], self._ledger.dtype), *inputs)
         else:
             rows = reads * len(self._indices)

@@ -36,8 +36,11 @@ class Curvature(NamedTuple):
     sums_are_exact: Any = False
 
     @classmethod
-    def of_matrix(cls, hessian: Any, pinned: Any | None = None) -> "Curvature":
-        """Factorise a Hessian, giving unit curvature to its known null directions `pinned`."""
+    def of_matrix(cls, hessian: Any, pinned: Any | None = None, error: Any = 0) -> "Curvature":
+        """Factorise a Hessian, giving unit curvature to its known null directions `pinned`.
+
+        `error` is what it has beyond rounding, in units of its diagonal.
+        """
         xp = library()
         size = len(hessian)
         scale, matrix = scaled(hessian, pinned)
@@ -45,11 +48,11 @@ class Curvature(NamedTuple):
         values = 1 / (root**2).sum(axis=0)
         # A Cholesky factorisation can succeed on a singular matrix, but then some value is tiny.
         values, directions = cond(
-            (values > weak_curvature(matrix)).all(),
+            (values > weak_curvature(matrix) + error).all(),
             lambda: (values, root * xp.sqrt(values)),
             lambda: eigh(matrix),
         )
-        floor = 2 * size * epsilon(matrix) * xp.maximum(xp.max(abs(values)), 1)
+        floor = 2 * size * epsilon(matrix) * xp.maximum(xp.max(abs(values)), 1) + error
         reach = abs(xp.sign(xp.diagonal(hessian)))
         return cls(scale, matrix, directions, values, floor, reach)
 

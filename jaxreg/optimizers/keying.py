@@ -1,6 +1,7 @@
 """An optimizer as an argument of the compiled loop, which must never be stale."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,12 +15,12 @@ from jaxreg.runtime.steady import steady_key
 from jaxreg.runtime.tracing import behaviour, shaped
 
 
-def keyed(optimizer: Optimizer, objective: Objective, layout: Layout, dtype: np.dtype) -> Optimizer:
+def keyed(optimizer: Optimizer, objective: Callable[[], Objective], layout: Layout, dtype: np.dtype) -> Optimizer:
     """`optimizer`, with its numbers as arrays, and known by what its step now does."""
     optimizer = optimizer.ready_to_compile(dtype).for_layout(layout)
     key = steady_key(optimizer.code())
     if key is None:
-        key = behaviour(_first_step, optimizer, objective, shaped((layout.size,), dtype))
+        key = behaviour(_first_step, optimizer, objective(), shaped((layout.size,), dtype))
     return optimizer.known_by(key)
 
 

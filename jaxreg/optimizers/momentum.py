@@ -64,7 +64,7 @@ class Nesterov(Optimizer):
         ahead = objective.at(point.params + (state.weight - 1) / weight * state.velocity)
         ahead = select(ahead.is_finite(), ahead, point)  # momentum can leave the function's domain
         if self.rate is None:
-            after, rate = _backtrack(objective, ahead, _GROWTH * state.rate)
+            after, rate = backtracked(objective, ahead, _GROWTH * state.rate)
         else:
             after, rate = _proximal_step(objective, ahead, state.rate), state.rate
         velocity = after.params - point.params
@@ -83,7 +83,7 @@ def _proximal_step(objective: Objective, point: Point, rate: Any) -> Point:
     return objective.at(objective.proximal_map(point.params - rate * point.grad, rate))
 
 
-def _backtrack(objective: Objective, point: Point, rate: Any) -> tuple[Point, Any]:
+def backtracked(objective: Objective, point: Point, rate: Any) -> tuple[Point, Any]:
     """Halve the rate until it is below one over the curvature along the step."""
 
     xp = library()
@@ -92,7 +92,9 @@ def _backtrack(objective: Objective, point: Point, rate: Any) -> tuple[Point, An
         rate, tries = search[1] / 2, search[2] + 1
         after = _proximal_step(objective.uncounted(), point, rate)
         move = after.params - point.params
-        smooth_rise = after.value - point.value - objective.l1_change(point.params, after.params)
+        smooth_rise = (
+            after.value - point.value - objective.penalty_change(point.params, after.params)
+        )
         bend = 2 * (smooth_rise - point.grad @ move)
         # Near the minimum that is lost in rounding, while the gradients still show it.
         bend = xp.where(abs(bend) > 8 * point.rounding, bend, (after.grad - point.grad) @ move)

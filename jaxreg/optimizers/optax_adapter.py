@@ -10,13 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.flatten_util import ravel_pytree
 
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.stochastic import SGD, key_of, require_batching, run_epoch
-from jaxreg.runtime.flat import Layout
+from jaxreg.runtime.flat import Layout, flatten
 from jaxreg.runtime.precision import is_traced
 
 
@@ -28,7 +27,7 @@ class _Tree:
     layout: Layout | None = None
 
     def of(self, vector: jax.Array) -> Any:
-        return vector if self.layout is None else self.layout.unflatten(vector)
+        return vector if self.layout is None else self.layout.unflatten(vector, whole=False)
 
 
 class Optax(Optimizer):
@@ -123,4 +122,4 @@ def _is_data(setting: Any) -> bool:
 
 
 def _flat(tree: Any) -> jax.Array:
-    return ravel_pytree(tree)[0]
+    return flatten("The parameters", tree, jax.tree.leaves(tree)[0].real.dtype)[0]

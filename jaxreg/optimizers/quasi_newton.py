@@ -2,16 +2,13 @@
 
 from typing import Any, ClassVar, NamedTuple
 
-import jax
-import jax.numpy as jnp
-
 from jaxreg.objectives.base import Objective, require_hessian_fits
 from jaxreg.objectives.point import Line, Point
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.bracketing import Wolfe
 from jaxreg.optimizers.descent import Descent
 from jaxreg.optimizers.steps import Armijo, StepRule
-from jaxreg.runtime.arrays import select
+from jaxreg.runtime.arrays import library, select
 from jaxreg.runtime.checks import require_count
 
 
@@ -24,21 +21,25 @@ class BFGS(Descent):
     scaled: ClassVar[bool] = True
     default_max_steps: ClassVar[int] = 10_000
 
-    def init_memory(self, point: Point) -> jax.Array:
+    def init_memory(self, point: Point) -> Any:
         require_hessian_fits(len(point.params))
-        return jnp.zeros((len(point.params),) * 2, point.params.dtype)  # zero: nothing learnt yet
+        return library().zeros(
+            (len(point.params),) * 2, point.params.dtype
+        )  # zero: nothing learnt yet
 
-    def direction(self, objective: Objective, point: Point, memory: jax.Array) -> jax.Array:
-        first = point.grad / jnp.maximum(jnp.linalg.norm(point.grad), 1)
-        return -jnp.where(memory[0, 0] == 0, first, memory @ point.grad)
+    def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
+        xp = library()
+        first = point.grad / xp.maximum(xp.linalg.norm(point.grad), 1)
+        return -xp.where(memory[0, 0] == 0, first, memory @ point.grad)
 
-    def remember(self, memory: Any, before: Point, after: Point, direction: jax.Array) -> Any:
+    def remember(self, memory: Any, before: Point, after: Point, direction: Any) -> Any:
+        xp = library()
         s, y = after.params - before.params, after.grad - before.grad
-        identity = jnp.eye(len(s), dtype=s.dtype)
-        inverse = jnp.where(memory[0, 0] == 0, (s @ y) / (y @ y) * identity, memory)
+        identity = xp.eye(len(s), dtype=s.dtype)
+        inverse = xp.where(memory[0, 0] == 0, (s @ y) / (y @ y) * identity, memory)
         image = inverse @ y
-        half = jnp.outer((0.5 + 0.5 * (y @ image) / (s @ y)) * s - image, s / (s @ y))
-        return jnp.where(s @ y > 0, inverse + half + half.T, 0)
+        half = xp.outer((0.5 + 0.5 * (y @ image) / (s @ y)) * s - image, s / (s @ y))
+        return xp.where(s @ y > 0, inverse + half + half.T, 0)
 
 
 class ConjugateGradient(Descent):
@@ -46,21 +47,21 @@ class ConjugateGradient(Descent):
 
     default_step: ClassVar[StepRule] = Wolfe(curvature=0.1)
 
-    def init_memory(self, point: Point) -> jax.Array:
-        return jnp.zeros_like(point.params)
+    def init_memory(self, point: Point) -> Any:
+        return library().zeros_like(point.params)
 
-    def direction(self, objective: Objective, point: Point, memory: jax.Array) -> jax.Array:
+    def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
         direction = memory - point.grad
-        return jnp.where(point.grad @ direction < 0, direction, -point.grad)
+        return library().where(point.grad @ direction < 0, direction, -point.grad)
 
-    def remember(self, memory: Any, before: Point, after: Point, direction: jax.Array) -> Any:
+    def remember(self, memory: Any, before: Point, after: Point, direction: Any) -> Any:
         coefficient = after.grad @ (after.grad - before.grad) / (before.grad @ before.grad)
-        return jnp.where(coefficient > 0, coefficient * direction, 0)
+        return library().where(coefficient > 0, coefficient * direction, 0)
 
 
 class _Spectral(NamedTuple):
-    length: jax.Array
-    recent_values: jax.Array
+    length: Any
+    recent_values: Any
 
 
 class BarzilaiBorwein(Optimizer):
@@ -76,7 +77,7 @@ class BarzilaiBorwein(Optimizer):
         require_count("memory", self.memory, least=1)
 
     def init(self, objective: Objective, point: Point) -> _Spectral:
-        return _Spectral(_unit_move(point), jnp.full(self.memory, point.value))
+        return _Spectral(_unit_move(point), library().full(self.memory, point.value))
 
     def step(self, objective: Objective, point: Point, state: _Spectral) -> tuple[Point, Any]:
         line = _Lenient(objective.uncounted().at, point, -point.grad)
@@ -86,7 +87,7 @@ class BarzilaiBorwein(Optimizer):
         after = line.point(trial)
         s, y = after.params - point.params, after.grad - point.grad
         length = select(s @ y > 0, (s @ s) / (s @ y), _unit_move(after))
-        return after, _Spectral(length, jnp.append(state.recent_values[1:], after.value))
+        return after, _Spectral(length, library().append(state.recent_values[1:], after.value))
 
     def searches(self) -> bool:
         return True
@@ -95,11 +96,12 @@ class BarzilaiBorwein(Optimizer):
 class _Lenient(Line):
     """A line on which a rise of up to `allowance` counts as a fall."""
 
-    allowance: jax.Array
+    allowance: Any
 
-    def rise(self, first: Any, second: Any) -> jax.Array:
+    def rise(self, first: Any, second: Any) -> Any:
         return super().rise(first, second) - self.allowance
 
 
-def _unit_move(point: Point) -> jax.Array:
-    return 1 / jnp.maximum(jnp.max(jnp.abs(point.grad)), 1)
+def _unit_move(point: Point) -> Any:
+    xp = library()
+    return 1 / xp.maximum(xp.max(abs(point.grad)), 1)

@@ -8,11 +8,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
+from jaxreg.runtime.arrays import library
 from jaxreg.runtime.checks import require_count, require_number
 
 _DEFAULT_EPOCHS = 10_000
@@ -49,7 +51,7 @@ def require_batching(batch_size: int, seed: Any) -> None:
 
 
 class _Counts(NamedTuple):
-    epochs: jax.Array
+    epochs: Any
     updates: jax.Array
 
 
@@ -71,7 +73,7 @@ class SGD(Optimizer):
         require_batching(self.batch_size, self.seed)
 
     def init(self, objective: Objective, point: Point) -> _Counts:
-        return _Counts(jnp.int32(0), jnp.zeros((), int))
+        return _Counts(np.int32(0), library().zeros((), int))
 
     def step(self, objective: Objective, point: Point, state: _Counts) -> tuple[Point, Any]:
         def update(batch: Objective, carry: tuple[jax.Array, jax.Array]) -> Any:
@@ -90,25 +92,27 @@ class SVRG(Optimizer):
     """Minibatch gradients corrected by a full one each epoch (Johnson and Zhang, 2013).
 
     The correction removes their variance at the minimum, so a constant rate converges linearly.
+    Each update passes through any penalty or constraint (Xiao and Zhang, 2014).
     """
 
     rate: float
     batch_size: int = 32
     seed: Any = 0
 
+    proximal: ClassVar[bool] = True
     default_max_steps: ClassVar[int] = _DEFAULT_EPOCHS
 
     def __post_init__(self) -> None:
         require_number("rate", self.rate, positive=True)
         require_batching(self.batch_size, self.seed)
 
-    def init(self, objective: Objective, point: Point) -> jax.Array:
-        return jnp.int32(0)
+    def init(self, objective: Objective, point: Point) -> Any:
+        return np.int32(0)
 
     def step(self, objective: Objective, point: Point, state: jax.Array) -> tuple[Point, Any]:
         def update(batch: Objective, params: jax.Array) -> jax.Array:
             change = batch.at(params).grad - batch.at(point.params).grad
-            return params - self.rate * (point.grad + change)
+            return objective.proximal_map(params - self.rate * (point.grad + change), self.rate)
 
         params = run_epoch(objective, self.batch_size, self.seed, state, update, point.params)
         return objective.at(params), state + 1

@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import lax
+import numpy as np
 
 from jaxreg.objectives.base import DENSE_SIZE, Objective
 from jaxreg.objectives.curvature import Curvature
@@ -14,8 +12,9 @@ from jaxreg.objectives.point import Line, Point
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.descent import never_uphill
 from jaxreg.optimizers.newton import escape_from_saddle, truncated_solve
-from jaxreg.runtime.arrays import select
+from jaxreg.runtime.arrays import library, select, while_loop
 from jaxreg.runtime.checks import require_number
+from jaxreg.runtime.linalg import eigh, svd
 from jaxreg.runtime.precision import epsilon
 
 _UNITS = ("none", "curvature", "params")
@@ -24,22 +23,22 @@ _SHIFT_ITERATIONS = 50
 _MOST_TRIES = 1100
 
 #: Maps a radius to a step and to the change of value that the model predicts for it.
-Proposer = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
+Proposer = Callable[[Any], tuple[Any, Any]]
 
 
 class _Model(NamedTuple):
     propose: Proposer
-    scale: jax.Array
+    scale: Any
     #: The roots of the Hessian's diagonal, or zeros if unknown.
-    column_norms: jax.Array
+    column_norms: Any
 
 
 class _Region(NamedTuple):
     #: Zero until the first step has set it.
-    radius: jax.Array
+    radius: Any
     #: The region is ‖scale·step‖ ≤ radius.
-    scale: jax.Array
-    first_gradient: jax.Array
+    scale: Any
+    first_gradient: Any
 
 
 class TrustRegion(Optimizer):
@@ -66,15 +65,17 @@ class TrustRegion(Optimizer):
             raise ValueError(f"units must be one of {_UNITS}, not {self.units!r}.")
 
     def init(self, objective: Objective, point: Point) -> _Region:
-        zero = jnp.zeros_like(point.value)
-        return _Region(zero, jnp.zeros_like(point.params), jnp.linalg.norm(point.grad))
+        xp = library()
+        zero = xp.zeros_like(point.value)
+        return _Region(zero, xp.zeros_like(point.params), xp.linalg.norm(point.grad))
 
     def step(self, objective: Objective, point: Point, state: _Region) -> tuple[Point, Any]:
+        xp = library()
         propose, scale, column_norms = self._model(objective, point, state)
         # Small residuals carry the rounding of the large predictions that they were taken from.
-        hidden = epsilon(scale) * jnp.linalg.norm(point.scatter * column_norms * point.params)
+        hidden = epsilon(scale) * xp.linalg.norm(point.scatter * column_norms * point.params)
         point = point._replace(
-            rounding=point.rounding + jnp.minimum(4 * hidden, 1e-3 * jnp.abs(point.value))
+            rounding=point.rounding + xp.minimum(4 * hidden, 1e-3 * abs(point.value))
         )
 
         def attempt(search: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -84,57 +85,56 @@ class TrustRegion(Optimizer):
             trial = line.at(1)
             agreement = line.rise(line.origin, trial) / predicted
             accepted = (predicted < 0) & (agreement > 1e-4)
-            length = jnp.linalg.norm(scale * step)
-            radius = jnp.where(agreement > 0.75, jnp.maximum(radius, 2 * length), radius)
-            radius = jnp.where(
-                accepted & (agreement > 0.25), radius, 0.25 * jnp.fmin(length, radius)
-            )
+            length = xp.linalg.norm(scale * step)
+            radius = xp.where(agreement > 0.75, xp.maximum(radius, 2 * length), radius)
+            radius = xp.where(accepted & (agreement > 0.25), radius, 0.25 * xp.fmin(length, radius))
             after = select(accepted, line.point(trial), point)
             is_hopeless = ~line.moves(trial.length) | (tries >= _MOST_TRIES)
             return after, radius, tries + 1, accepted | is_hopeless
 
-        start = (point, self._radius(point, state, scale), 0, False)
-        after, radius, tries, _ = lax.while_loop(lambda search: ~search[3], attempt, start)
+        start = (point, self._radius(point, state, scale), 0, np.False_)
+        after, radius, tries, _ = while_loop(lambda search: ~search[3], attempt, start)
         objective.charge(tries)
-        radius = jnp.where(jnp.any(after.params != point.params), radius, 0)  # or start afresh
+        radius = xp.where(xp.any(after.params != point.params), radius, 0)  # or start afresh
         return never_uphill(point, after), _Region(radius, scale, state.first_gradient)
 
     def searches(self) -> bool:
         return True
 
     def _model(self, objective: Objective, point: Point, state: _Region) -> _Model:
+        xp = library()
         if not (len(point.params) <= DENSE_SIZE if self.exact is None else self.exact):
             if self.units != "none":
                 raise ValueError(f"units={self.units!r} needs the exact subproblem: exact=True.")
-            ones = jnp.ones_like(point.params)
+            ones = xp.ones_like(point.params)
             radius = self._radius(point, state, ones)
             return _Model(_steihaug(objective, point, state, radius), ones, 0 * ones)
         hessian = objective.hessian(point.params)
-        norms = jnp.sqrt(jnp.abs(jnp.diagonal(hessian)))
+        norms = xp.sqrt(abs(xp.diagonal(hessian)))
         scale = self._scale(point, state, norms)
-        values, vectors = jnp.linalg.eigh(hessian / scale / scale[:, None])
+        values, vectors = eigh(hessian / scale / scale[:, None])
         return _Model(
             _exact(point, Curvature.of_matrix(hessian), values, vectors, scale), scale, norms
         )
 
-    def _radius(self, point: Point, state: _Region, scale: jax.Array) -> jax.Array:
-        length = jnp.linalg.norm(scale * point.params)
-        first = jnp.where((length == 0) | (self.units == "none"), jnp.maximum(length, 1), length)
-        return jnp.where(
+    def _radius(self, point: Point, state: _Region, scale: Any) -> Any:
+        xp = library()
+        length = xp.linalg.norm(scale * point.params)
+        first = xp.where((length == 0) | (self.units == "none"), xp.maximum(length, 1), length)
+        return xp.where(
             state.radius > 0, state.radius, first if self.radius is None else self.radius
         )
 
-    def _scale(self, point: Point, state: _Region, column_norms: jax.Array) -> jax.Array:
+    def _scale(self, point: Point, state: _Region, column_norms: Any) -> Any:
+        xp = library()
         if self.units == "curvature":
-            scale = jnp.maximum(state.scale, column_norms)
-            return jnp.where(scale == 0, 1, scale)
+            scale = xp.maximum(state.scale, column_norms)
+            return xp.where(scale == 0, 1, scale)
         if self.units == "params":
             # A parameter may cross zero, so its remembered size only fades.
-            size = jnp.maximum(
-                jnp.abs(point.params), jnp.where(state.scale > 0, 0.8 / state.scale, 0)
-            )
-            return jnp.where(size > 0, 1 / size, 1)
-        return jnp.ones_like(point.params)
+            size = xp.maximum(abs(point.params), xp.where(state.scale > 0, 0.8 / state.scale, 0))
+            return xp.where(size > 0, 1 / size, 1)
+        return xp.ones_like(point.params)
 
 
 class LevenbergMarquardt(TrustRegion):
@@ -147,69 +147,70 @@ class LevenbergMarquardt(TrustRegion):
 
     def _model(self, objective: Objective, point: Point, state: _Region) -> _Model:
         root = objective.gauss_newton_root(point.params)
-        norms = jnp.linalg.norm(root, axis=0)
+        norms = library().linalg.norm(root, axis=0)
         scale = self._scale(point, state, norms)
-        _, singular, vectors = jnp.linalg.svd(root / scale, full_matrices=False)
+        singular, vectors = svd(root / scale)
         propose = _exact(
             point, Curvature.of_root(root), singular[::-1] ** 2, vectors[::-1].T, scale
         )
         return _Model(propose, scale, norms)
 
 
-def _exact(
-    point: Point, curvature: Curvature, values: jax.Array, vectors: jax.Array, scale: jax.Array
-) -> Proposer:
+def _exact(point: Point, curvature: Curvature, values: Any, vectors: Any, scale: Any) -> Proposer:
     """The subproblem's global minimum, from the scaled Hessian's ascending eigenvalues."""
+    xp = library()
     newton = curvature.newton_step(point)
-    indefinite = jnp.any(curvature.negative())
+    indefinite = xp.any(curvature.negative())
     slopes = (point.grad / scale) @ vectors
-    values = jnp.where(indefinite, values, jnp.maximum(values, 0))
-    gaps = values - jnp.minimum(values[0], 0)
+    values = xp.where(indefinite, values, xp.maximum(values, 0))
+    gaps = values - xp.minimum(values[0], 0)
 
-    def propose(radius: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def propose(radius: Any) -> tuple[Any, Any]:
         amounts = _amounts_at_radius(slopes, gaps, radius)
         # The hard case: with no slope along the lowest curvature, that direction takes up the rest.
-        spare = jnp.sqrt(jnp.maximum(radius**2 - amounts @ amounts, 0))
+        spare = xp.sqrt(xp.maximum(radius**2 - amounts @ amounts, 0))
         hard = (values[0] < 0) & (amounts[0] == 0)
-        amounts = jnp.where(hard & (jnp.arange(len(amounts)) == 0), spare, amounts)
+        amounts = xp.where(hard & (xp.arange(len(amounts)) == 0), spare, amounts)
         on_boundary = vectors @ amounts / scale, slopes @ amounts + 0.5 * values @ amounts**2
-        inside = ~indefinite & (jnp.linalg.norm(scale * newton) <= radius)
+        inside = ~indefinite & (xp.linalg.norm(scale * newton) <= radius)
         return select(inside, (newton, 0.5 * point.grad @ newton), on_boundary)
 
     return propose
 
 
-def _amounts_at_radius(slopes: jax.Array, gaps: jax.Array, radius: jax.Array) -> jax.Array:
+def _amounts_at_radius(slopes: Any, gaps: Any, radius: Any) -> Any:
     """−slopes/(gaps + shift), for the least shift ≥ 0 that keeps its length within the radius."""
+    xp = library()
 
-    def amounts(shift: jax.Array) -> jax.Array:
-        return jnp.where(slopes == 0, 0, -slopes / (gaps + shift))
+    def amounts(shift: Any) -> Any:
+        return xp.where(slopes == 0, 0, -slopes / (gaps + shift))
 
-    def too_long(search: tuple[jax.Array, Any]) -> jax.Array:
-        excess = jnp.linalg.norm(amounts(search[0])) / radius - 1
+    def too_long(search: tuple[Any, Any]) -> Any:
+        excess = xp.linalg.norm(amounts(search[0])) / radius - 1
         return (excess > epsilon(slopes) ** 0.5) & (search[1] < _SHIFT_ITERATIONS)
 
-    def raise_shift(search: tuple[jax.Array, Any]) -> tuple[jax.Array, Any]:
+    def raise_shift(search: tuple[Any, Any]) -> tuple[Any, Any]:
         # Newton's method on 1/length, which is nearly linear, rises to the root from below.
         shift, relative = search[0], amounts(search[0]) / radius
         squared = relative @ relative
-        rate = jnp.sum(jnp.where(slopes == 0, 0, relative**2 / (gaps + shift)))
-        return shift + (jnp.sqrt(squared) - 1) * squared / rate, search[1] + 1
+        rate = xp.sum(xp.where(slopes == 0, 0, relative**2 / (gaps + shift)))
+        return shift + (xp.sqrt(squared) - 1) * squared / rate, search[1] + 1
 
-    least = jnp.maximum(jnp.max(jnp.abs(slopes) / radius - gaps), 0)
-    return amounts(lax.while_loop(too_long, raise_shift, (least, 0))[0])
+    least = xp.maximum(xp.max(abs(slopes) / radius - gaps), 0)
+    return amounts(while_loop(too_long, raise_shift, (least, 0))[0])
 
 
-def _steihaug(objective: Objective, point: Point, state: _Region, radius: jax.Array) -> Proposer:
+def _steihaug(objective: Objective, point: Point, state: _Region, radius: Any) -> Proposer:
     """One run of conjugate gradients. If its step is rejected, shorter ones follow its line."""
+    xp = library()
     solve = truncated_solve(objective, point, state.first_gradient, radius)
-    step = jnp.where(solve.blocked, to_boundary(solve.step, solve.direction, radius), solve.step)
+    step = xp.where(solve.blocked, to_boundary(solve.step, solve.direction, radius), solve.step)
     escape = escape_from_saddle(objective, point, step)
-    step = jnp.where(jnp.any(escape != 0), radius * escape, step)
+    step = xp.where(xp.any(escape != 0), radius * escape, step)
     slope, bend = point.grad @ step, step @ objective.hvp(point.params, step)
 
-    def propose(radius: jax.Array) -> tuple[jax.Array, jax.Array]:
-        share = jnp.fmin(radius / jnp.linalg.norm(step), 1)
+    def propose(radius: Any) -> tuple[Any, Any]:
+        share = xp.fmin(radius / xp.linalg.norm(step), 1)
         return share * step, share * slope + 0.5 * share**2 * bend
 
     return propose

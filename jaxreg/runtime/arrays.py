@@ -40,6 +40,14 @@ def stacked_map(function: Callable[[Any], Any], items: Any) -> Any:
     return jax.tree.map(lambda *results: np.array(results), *map(function, items))
 
 
+def with_row(rows: Any, index: Any, row: Any) -> Any:
+    """`rows`, with `row` at `index`. On the host they are changed in place."""
+    if under_transformation():
+        return lax.dynamic_update_index_in_dim(rows, row, index, 0)
+    rows[index] = row
+    return rows
+
+
 def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
     """`where` for whole pytrees. An array of conditions goes with the leaves' first axis."""
     if isinstance(condition, bool | np.bool_):

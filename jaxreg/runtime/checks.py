@@ -99,7 +99,10 @@ def scalar_result(name: str, function: Callable[..., Any], *args: Any) -> jax.Ar
     """`traced_call`, for a function that must return one real number."""
     result = traced_call(name, function, *args)
     if not isinstance(result, jax.Array | np.ndarray | np.number | float | int):
-        raise TypeError(f"{name} must return one number (a scalar), not {type(result).__name__}.")
+        hint = "; for (value, aux), pass has_aux=True" * (name == "f" and type(result) is tuple)
+        raise TypeError(
+            f"{name} must return one number (a scalar), not {type(result).__name__}{hint}."
+        )
     result = jnp.asarray(result)
     if result.ndim:
         raise TypeError(

@@ -11,7 +11,8 @@ from typing import Any
 
 import jax
 
-from jaxreg.runtime.precision import under_transformation
+from jaxreg.runtime.callbacks import calls_back, with_wide_callbacks
+from jaxreg.runtime.precision import has_own_width, under_transformation
 
 MAX_PROGRAMS = 150
 
@@ -24,9 +25,12 @@ def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Call
     @functools.wraps(function)
     def counted(*args: Any, **kwargs: Any) -> Any:
         global _programs
-        _programs += not _is_nested.get()  # runs only while tracing, so once for each program
+        is_outermost = not _is_nested.get()
+        _programs += is_outermost  # runs only while tracing, so once for each program
         token = _is_nested.set(True)
         try:
+            if is_outermost and calls_back(args) and has_own_width():
+                return with_wide_callbacks(lambda: function(*args, **kwargs))
             return function(*args, **kwargs)
         finally:
             _is_nested.reset(token)

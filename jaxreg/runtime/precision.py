@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -63,6 +64,11 @@ def full_precision(keep_mesh: bool = False) -> Iterator[None]:
         yield
 
 
+def has_own_width() -> bool:
+    """Whether float64 is enabled for this thread alone."""
+    return jax.config.jax_enable_x64 and not jax.enable_x64.get_global()
+
+
 @functools.cache
 def _products() -> str | None:
     # A CPU has no tf32, and asking it for a precision switches off its fast products.
@@ -92,13 +98,32 @@ def as_floats(value: Any, dtype: np.dtype) -> Any:
     return np.array(value, dtype)
 
 
+def is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array | jax.ShapeDtypeStruct) and jax.dtypes.issubdtype(
+        value.dtype, jax.dtypes.prng_key
+    )
+
+
+def is_array(value: Any) -> bool:
+    """Whether it is NumPy's or JAX's, and holds numbers."""
+    return isinstance(value, np.ndarray | np.generic | jax.Array) and not is_key(value)
+
+
+def is_module(value: Any) -> bool:
+    """Whether it is one of Equinox's, which jaxreg has no need to import."""
+    return isinstance(value, getattr(sys.modules.get("equinox"), "Module", ()))
+
+
 def to_host(tree: Any) -> Any:
     """NumPy arrays and Python scalars: a float64 JAX array degrades once it leaves jaxreg."""
 
-    def convert(leaf: Any) -> Any:
-        if is_traced(leaf):
-            return leaf
-        array = np.array(leaf)
-        return array.item() if array.ndim == 0 else array
+    def as_numpy(leaf: Any) -> Any:
+        return np.array(leaf) if is_array(leaf) and not is_traced(leaf) else leaf
 
-    return jax.tree.map(convert, tree)
+    def convert(node: Any) -> Any:
+        if is_module(node):  # in which a Python number would be no parameter
+            return jax.tree.map(as_numpy, node)
+        array = as_numpy(node)
+        return array.item() if isinstance(array, np.ndarray) and not array.ndim else array
+
+    return jax.tree.map(convert, tree, is_leaf=is_module)

@@ -15,12 +15,15 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxreg.runtime.flat import node_types
+
 _PURE_LIBRARIES = {"jax", "jaxreg", "math", "optax"}
 _PURE_BUILTINS = {
     *(abs, all, any, bool, dict, enumerate, float, int, isinstance, len, list, map, max, min),
     *(pow, range, reversed, round, slice, sorted, str, sum, tuple, zip),
 }
 _PLAIN_VALUES = {bool, int, float, complex, str, bytes, type(None), np.float64, np.float32}
+_PLAIN_NODES = {dict, list, tuple, type(None)}
 _DEEPEST = 12
 
 
@@ -40,7 +43,9 @@ def _key(value: Any, depth: int) -> Hashable:
     kind: Any = type(value)
     if kind in _PLAIN_VALUES:
         return repr(value)  # which tells 1 from 1.0, and 0.0 from -0.0
-    if kind is jax.tree_util.PyTreeDef or _is_in_a_library(value):
+    # Any other node of a pytree may have methods or fields that read something.
+    is_plain_tree = kind is jax.tree_util.PyTreeDef and node_types(value) <= _PLAIN_NODES
+    if is_plain_tree or _is_in_a_library(value):
         return value
     if not depth:  # as for a function that calls itself
         raise _MayChangeError

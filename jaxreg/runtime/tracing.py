@@ -12,13 +12,14 @@ import hashlib
 import weakref
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
+from jaxreg.runtime.precision import is_key
 from jaxreg.runtime.steady import steady_key
 from jaxreg.runtime.struct import Struct
 
@@ -37,13 +38,18 @@ class Program:
         self.closed, self.results = closed, results
         description = _Description()
         key: list[Hashable] = [results, description.of(closed)]
-        derivative: Any = closed
-        for _ in range(2):  # a custom rule is Python's too, and runs only when differentiated
+        primitives, derivative = description.primitives, cast(Any, closed)
+        #: Such a rule gives the first derivative alone.
+        self.has_backward_rules = "custom_vjp_call" in primitives
+        # A custom rule is Python's too, and runs only when differentiated.
+        for _ in range(1 if self.has_backward_rules else 2):
             derivative = _differentiated(derivative, varied) if description.has_rules else None
             if derivative is None:
                 break
             description = _Description()
             key.append(description.of(derivative))
+            primitives |= description.primitives
+        self.calls_back = "pure_callback" in primitives
         self._key = tuple(key)
         self._hash = hash(self._key)
 
@@ -59,6 +65,8 @@ class Traced(Struct):
 
     program: Program
     captured: tuple[Any, ...]
+
+    on_host = False
 
     def __call__(self, *args: Any) -> Any:
         closed = self.program.closed
@@ -76,10 +84,10 @@ class Traced(Struct):
         return self.replace(captured=jax.device_put(self.captured)) if self.captured else self
 
 
-def trace(function: Callable[..., Any], *examples: Any) -> Traced:
+def trace(function: Callable[..., Any], *examples: Any, varied: int = 0) -> Traced:
     """`function` for arguments like `examples`: pytrees of arrays or of `shaped` values.
 
-    It may be differentiated with respect to the first.
+    It may be differentiated with respect to the one in place `varied`.
     """
     leaves, structure = jax.tree.flatten(examples)
     if (key := steady_key(function)) is not None:
@@ -92,8 +100,8 @@ def trace(function: Callable[..., Any], *examples: Any) -> Traced:
     if captured:
         opened = functools.partial(jax.core.eval_jaxpr, closed.jaxpr)
         closed = _in_this_precision(opened, (closed.consts, *leaves))[0]
-    varied = slice(len(captured), len(captured) + len(jax.tree.leaves(examples[:1])))
-    traced = Traced(Program(closed, jax.tree.structure(results), varied), captured)
+    first, end = (len(captured) + len(jax.tree.leaves(examples[: varied + k])) for k in (0, 1))
+    traced = Traced(Program(closed, jax.tree.structure(results), slice(first, end)), captured)
     if key is not None and not any(isinstance(c, jax.core.Tracer) for c in captured):
         if len(_steady) >= _REMEMBERED:
             _steady.clear()
@@ -162,7 +170,7 @@ def _differentiated(closed: ClosedJaxpr, varied: slice) -> ClosedJaxpr | None:
 
     examples = [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in closed.in_avals]
     for in_reverse in True, False:
-        with contextlib.suppress(TypeError, ValueError, NotImplementedError):
+        with contextlib.suppress(Exception):  # each library has its own way to refuse
             return _in_this_precision(functools.partial(derivative, in_reverse), examples)[0]
     return None
 
@@ -173,6 +181,7 @@ class _Description:
     def __init__(self) -> None:
         #: Whether the program has custom rules of differentiation, which this leaves out.
         self.has_rules = False
+        self.primitives: set[str] = set()
 
     def of(self, value: Any) -> Hashable:
         if isinstance(value, ClosedJaxpr):
@@ -196,6 +205,7 @@ class _Description:
 
         for equation in jaxpr.eqns:
             settings = equation.params
+            self.primitives.add(equation.primitive.name)
             if equation.primitive.name in ("custom_jvp_call", "custom_vjp_call"):
                 known = _fixed_rule(settings)
                 self.has_rules |= known is None
@@ -219,7 +229,7 @@ def _fixed_rule(settings: dict[str, Any]) -> str | None:
 def _content(value: Any) -> Hashable:
     if isinstance(value, jax.core.Tracer):
         return object()  # good for one trace only
-    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+    if is_key(value):
         value = jax.random.key_data(value)
     array = np.asarray(value)
     content = hashlib.sha256(np.ravel(array).view(np.uint8).data).digest()

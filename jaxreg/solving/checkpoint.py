@@ -24,6 +24,7 @@ from jaxreg.objectives.point import Point
 from jaxreg.runtime.arrays import scattered
 from jaxreg.runtime.devices import spans_processes
 from jaxreg.runtime.files import DAMAGE, replacing
+from jaxreg.runtime.precision import is_key
 from jaxreg.solving.task import Task
 from jaxreg.wording import words
 
@@ -74,7 +75,7 @@ class Checkpoint:
             saved = dict(zip(wanted, saved.values(), strict=True))
         self._require(saved.keys() == wanted.keys())
         leaves = [
-            jax.random.wrap_key_data(saved[name]) if _is_key(leaf) else saved[name]
+            jax.random.wrap_key_data(saved[name]) if is_key(leaf) else saved[name]
             for name, leaf in wanted.items()
         ]
         return jax.tree.unflatten(jax.tree.structure(like), leaves)
@@ -92,13 +93,13 @@ class Checkpoint:
     def require_same(self, objective: Objective, params: Any, value: Any) -> None:
         self._require(_agrees(objective.at(params), value))
 
-    def record(self, run: int, state: Any) -> None:
-        """The run has moved on, so any later ones no longer follow from it."""
-        leaves = {k: jax.random.key_data(a) if _is_key(a) else a for k, a in _named(state).items()}
-        self._runs[run:] = [
+    def record(self, run: int, state: Any, is_last: bool = False) -> None:
+        """Unless that is its last state, the run has moved on, and later ones no longer follow."""
+        leaves = {k: jax.random.key_data(a) if is_key(a) else a for k, a in _named(state).items()}
+        self._runs[run : run + 1 if is_last else None] = [
             {k: gathered(a) if spans_processes(a) else a for k, a in leaves.items()}
         ]
-        if time.monotonic() > self._next_write:
+        if is_last or time.monotonic() > self._next_write:
             self.write()
 
     def write(self) -> None:
@@ -178,6 +179,8 @@ def _digest(task: Task, settings: Any) -> np.ndarray:
     digest = hashlib.sha256(text.encode())
     for array in jax.tree.leaves((task.start_is_given and task.start, task.nonsmooth)):
         digest.update(np.asarray(array).tobytes())
+    if task.problem is not None and np.any(task.problem.penalty_factors.l2 != 1):
+        digest.update(np.asarray(task.problem.penalty_factors.l2).tobytes())
     digest.update(repr((task.start.shape, task.start.dtype.name)).encode())
     return np.array(digest.hexdigest())
 
@@ -185,7 +188,3 @@ def _digest(task: Task, settings: Any) -> np.ndarray:
 def _agrees(point: Point, value: Any) -> bool:
     slack = np.nan_to_num(np.asarray(point.rounding), posinf=0)
     return bool(np.isclose(np.asarray(point.value), value, rtol=0, atol=slack, equal_nan=True))
-
-
-def _is_key(leaf: Any) -> bool:
-    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -2,7 +2,8 @@
 
 From fresh derivatives, the Newton step must change no parameter, nor the value, by more than `tol`
 of its size; no negative curvature may show; and the slope must turn upward beyond the step. Nothing
-here depends on the units of the parameters or of the function.
+here depends on the units of the parameters or of the function. A convex loss with kinks brings a
+duality gap instead.
 """
 
 import functools
@@ -37,6 +38,20 @@ class Verdict(NamedTuple):
     newton: NewtonStep
 
 
+class DualityGap(NamedTuple):
+    """How far a convex function with kinks can lie above its minimum, given a slope at each kink."""
+
+    #: What is lost where the slope chosen for a kink is not that of the side that the point is on.
+    slack: float
+    #: What the gradient of those slopes could gain, if each row moved by a typical residual.
+    imbalance: float
+    #: Newton's step in the rows that curve, as a share of their z. It stays large toward infinity.
+    drift: float
+    #: The size of the value, which no outlier inflates; and the least gap that can show.
+    size: float
+    rounding: float
+
+
 def check(objective: Objective, trail: Trail, tol: Any, dense: bool) -> Verdict:
     """The test, on all the data. It takes nothing from the optimizer but the parameters."""
     point = objective.at(trail.point.params)
@@ -44,7 +59,8 @@ def check(objective: Objective, trail: Trail, tol: Any, dense: bool) -> Verdict:
         point = face.at(point.params)
     trail = trail._replace(point=point)
     newton = (by_curvature if dense else by_products)(face, trail, tol)
-    verdict = judge(face, trail, newton._replace(passes=newton.passes + 2), tol)
+    blur = newton.blur + face.hidden_slope(point.params) / newton.scale / newton.scale
+    verdict = judge(face, trail, newton._replace(blur=blur, passes=newton.passes + 2), tol)
     if not under_transformation() and verdict.blurred and (exact := objective.exactly()):
         closer = check(exact, trail, tol, dense)
         return closer._replace(blurred=closer.status == RUNNING)
@@ -52,7 +68,7 @@ def check(objective: Objective, trail: Trail, tol: Any, dense: bool) -> Verdict:
 
 
 def judge(objective: Objective, trail: Trail, newton: NewtonStep, tol: Any) -> Verdict:
-    """Nothing else grants `CONVERGED`.
+    """Only this and `judge_gap` grant `CONVERGED`.
 
     Many runs may be stacked along a first axis. Those pass only if they need no further look.
     """
@@ -74,6 +90,14 @@ def judge(objective: Objective, trail: Trail, newton: NewtonStep, tol: Any) -> V
     if point.params.ndim == 1:
         status = cond(is_close & ~newton.is_borne_out, look_around, lambda: status)
     return Verdict(status, excess, blurred, newton)
+
+
+def judge_gap(gap: DualityGap, tol: float) -> int:
+    """`judge` for a minimum that lies on kinks, where no Newton step can vouch for it."""
+    # The slack is of first order in the parameters' error across a kink, and of second along one.
+    is_closed = gap.slack <= tol**1.5 * gap.size + gap.rounding
+    is_balanced = gap.imbalance <= tol * gap.size + gap.rounding
+    return Status.CONVERGED if is_closed and is_balanced and gap.drift <= tol**0.5 else RUNNING
 
 
 def step_excess(

@@ -1,10 +1,12 @@
-"""The driver: runs any optimizer in short compiled bursts, with checks between them.
+"""The driver: runs any optimizer in short bursts, usually compiled, with checks between them.
 
 Between bursts Python regains control, which is what makes Ctrl-C, progress and timing possible.
 """
 
 import dataclasses
+import functools
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -14,19 +16,23 @@ from jaxreg.matrices.passes import fetched
 from jaxreg.objectives.base import DENSE_SIZE, Objective
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
-from jaxreg.runtime.devices import on_cpu, spans_processes
+from jaxreg.runtime.compiling import compiled
+from jaxreg.runtime.devices import spans_processes
 from jaxreg.runtime.threads import threads_for
 from jaxreg.solving import loop
 from jaxreg.solving.checkpoint import Checkpoint
 from jaxreg.solving.convergence import Verdict, check
 from jaxreg.solving.messages import describe
 from jaxreg.solving.progress import RUNNING, Limits, Progress
-from jaxreg.solving.result import History, Result, Status
+from jaxreg.solving.result import History, Metrics, Result, Status
 from jaxreg.solving.terminal import ProgressLine
 
 _BURST_SECONDS = 0.2
-_BURST_MULTIPLICATIONS = 10**8
-_ACCELERATION = 200
+# Early steps may be unlike later ones, so a burst grows by no more than this.
+_MOST_GROWTH = 256
+_SHARED_BURST = 16
+# Python takes about as long for so many steps as XLA does to compile the method.
+_HOST_STEPS = 1000
 
 
 class Saved(NamedTuple):
@@ -39,12 +45,18 @@ class Saved(NamedTuple):
     seconds: np.ndarray
 
 
+_initial_state = compiled(loop.initial_state)
+_advance = compiled(loop.advance, static=("logging",))
+
+
 class Run:
     """One optimizer on one objective, from one start.
 
     Args:
-        objective: as the compiled loop reads it.
-        tested: the same, as the host reads it for the test for convergence.
+        objective: as the host reads it.
+        to_compile: gives the same, as a compiled loop reads it.
+        on_host: whether Python itself runs the first steps, which may then be all.
+        metrics: for the history; None if there is to be no history.
         check_first: test the start, which may be a minimum already.
         checkpoint: where to keep the run's state, and to take it from if it is there.
     """
@@ -52,143 +64,153 @@ class Run:
     def __init__(
         self,
         objective: Objective,
-        tested: Objective,
+        to_compile: Callable[[], Objective],
         optimizer: Optimizer,
         params: Any,
         limits: Limits,
         *,
-        history: bool,
+        on_host: bool,
+        metrics: Metrics | None,
         check_first: bool,
         checkpoint: Checkpoint | None,
     ) -> None:
-        self.objective, self._tested, self.optimizer = objective, tested, optimizer
-        self.limits = limits.ready_to_compile(params.dtype)
+        self._objective, self._to_compile = objective, functools.cache(to_compile)
+        self._is_shared = jax.process_count() > 1 and spans_processes(objective)
+        self._host_steps = _HOST_STEPS * on_host
+        self.optimizer, self.limits = optimizer, limits.ready_to_compile(params.dtype)
         self.verdict: Verdict | None = None
-        self._history: list[History] | None = [] if history else None
-        self._burst = _first_burst(objective)
+        self._metrics, self._history = metrics, list[History]()
+        self._logging = None if metrics is None else loop.Logging.of(len(params), metrics)
         self._checkpoint, self._number = checkpoint, checkpoint.begin_run() if checkpoint else 0
-        self._check_seconds = 0.0
-        self.steps = 0
 
-        began = time.perf_counter()
-        arguments = objective, optimizer, params, np.bool_(check_first)
-        if checkpoint and checkpoint.has(self._number):
-            self._resume(checkpoint, jax.eval_shape(loop.start, *arguments))
+        began, point = time.perf_counter(), objective.at(params)
+        # A step may take an evaluation for each parameter.
+        self._burst = self._steps_in_a_burst(1, (time.perf_counter() - began) * len(params))
+        if optimizer.may_project():  # as only jaxreg's own are known to need no compiling
+            self._state, passes = _initial_state(self._to_compile(), optimizer, point)
         else:
-            progress, self._state = loop.start(*arguments)
-            self.progress = fetched(progress)
-            self.status = int(self.progress.status)
-            self._seconds = time.perf_counter() - began
+            self._state, passes = loop.initial_state(objective, optimizer, point)
+        self.progress = Progress.at_start(point, np.asarray(passes, params.dtype), check_first)
+        self._seconds, self._check_seconds = time.perf_counter() - began, 0.0
+        if checkpoint and checkpoint.has(self._number):
+            self._resume(checkpoint)
+        elif check_first and not (on_host or checkpoint):
+            self._set_out_untested()
 
     def finish(self) -> "Run":
-        with ProgressLine() as line:
+        with ProgressLine() as line, threads_for(len(self.progress.extent), self._work):
             while True:
-                self._advance()
-                line.show(self.steps, self.progress.point.value)
                 if loop.wants_check(self.progress):
                     self._check()
-                if self.status != RUNNING:
+                if self.progress.status != RUNNING:
                     break
+                self._advance(self._burst)
+                line.show(int(self.progress.steps), self.progress.point.value)
+        if self._logging and not self._history:
+            self._advance(0)
         if self._checkpoint:
-            self._checkpoint.write()
+            self._checkpoint.record(self._number, self._saved(), is_last=True)
         return self
 
     @property
     def point(self) -> Point:
-        at_last = loop.ends_at_last(self.optimizer, self.status)
+        at_last = loop.ends_at_last(self.optimizer, self.progress.status)
         return self.progress.point if at_last else self.progress.best
 
     def result(self) -> Result:
         """The outcome, with the user's parameters as a flat vector."""
-        status = Status.MAX_STEPS if self.status == RUNNING else Status(self.status)
+        progress, objective = self.progress, self._objective
+        status, often_rose = Status(int(progress.status)), progress.rises > 0.2 * progress.steps
         return Result(
-            params=self.objective.users_params(np.array(self.point.params)),
+            params=objective.users_params(np.array(self.point.params)),
             value=float(self.point.value),
             status=status,
-            message=describe(status, self.verdict, self.progress.rises > 0.2 * self.steps),
-            steps=self.steps,
-            passes=float(self.progress.passes),
+            message=describe(status, self.verdict, often_rose, objective.curves_by_differences),
+            steps=int(progress.steps),
+            passes=float(progress.passes),
             seconds=self._seconds,
-            check_passes=float(self.progress.check_passes),
+            check_passes=float(progress.check_passes),
             check_seconds=self._check_seconds,
             history=self._whole_history(),
         )
 
+    @property
+    def _work(self) -> int:
+        return self._objective.work_per_pass() or 0
+
+    def _set_out_untested(self) -> None:
+        """Steps that gain show that the start was no minimum, for less than a Hessian costs."""
+        start = self.progress, self._state, self._seconds
+        self.progress = self.progress._replace(due=np.False_)
+        self._advance(self._burst)
+        first, best = self.progress.first, self.progress.best
+        if not first.value - best.value > self.limits.tol * abs(first.value) + first.rounding:
+            (self.progress, self._state, self._seconds), self._history = start, []
+
     def _whole_history(self) -> History | None:
-        return None if self._history is None else History.joined(self._history)
+        return History.joined(self._history) if self._history else None
 
     def _saved(self) -> Saved:
         seconds = np.array([self._seconds, self._check_seconds])
         return Saved(self.progress, self._state, self.optimizer, self._whole_history(), seconds)
 
-    def _resume(self, checkpoint: Checkpoint, shapes: Any) -> None:
-        logged = 0 if len(shapes[0].extent) <= loop.MAX_LOGGED_PARAMS else None
-        history = None if self._history is None else History(*[0] * 5)._replace(params=logged)  # type: ignore[arg-type]
-        like = Saved(shapes[0], shapes[1], self.optimizer, history, np.zeros(2))
-        progress, self._state, _, history, seconds = checkpoint.restored(self._number, like)
-        checkpoint.require_same(self._tested, progress.best.params, progress.best.value)
-        self._history = history and [history]
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        if self._logging:
+            self._advance(0)  # for the form of a history
+        saved = checkpoint.restored(self._number, self._saved())
+        progress, self._state, _, history, seconds = saved
+        checkpoint.require_same(self._objective, progress.best.params, progress.best.value)
+        self._history = [history] if history else []
         self._seconds, self._check_seconds = seconds.tolist()
-        # The budget may have grown.
-        self.status = RUNNING if progress.status == Status.MAX_STEPS else int(progress.status)
-        self.progress = progress._replace(status=np.int32(self.status))
-        self.steps = int(progress.steps)
+        # The budget may have grown, and the tolerance shrunk.
+        goes_on = progress.status in (Status.MAX_STEPS, Status.CONVERGED)
+        resumed = progress._replace(status=np.int32(RUNNING), due=np.True_)
+        self.progress = resumed if goes_on else progress
 
-    def _advance(self) -> None:
-        record = self._history is not None
-        burst = min(self._burst, loop.LOG_STEPS if record else 2**24)
-        began = time.perf_counter()
-        progress, self._state, log = loop.advance(
-            self.objective,
-            self.optimizer,
-            self.progress,
-            self._state,
-            self.limits,
-            np.int32(self.steps + burst),
-            record,
-        )
-        taken = int(progress.steps) - self.steps
-        elapsed = time.perf_counter() - began
-        self.progress = fetched(progress)
-        self.steps += taken
-        self.status = int(self.progress.status)
+    def _stepped_on(self, steps: int) -> tuple[Progress, Any, loop.Log | None]:
+        until = int(self.progress.steps) + steps
+        run = self.optimizer, self.progress, self._state, self.limits
+        if self.progress.steps < self._host_steps:
+            return loop.advance(self._objective, *run, min(until, self._host_steps), self._logging)
+        progress, state, log = _advance(self._to_compile(), *run, np.int32(until), self._logging)
+        return fetched(progress), state, log
+
+    def _advance(self, steps: int) -> None:
+        steps = min(steps, self._logging.steps) if self._logging else steps
+        began, before = time.perf_counter(), int(self.progress.steps)
+        self.progress, self._state, log = self._stepped_on(steps)
+        elapsed, taken = time.perf_counter() - began, int(self.progress.steps) - before
         if log is not None:
             self._record(log, taken, elapsed)
         self._seconds += elapsed
-        if self._checkpoint and (taken or not self._checkpoint.has(self._number)):
+        if self._checkpoint and taken:
             self._checkpoint.record(self._number, self._saved())
-        # Processes must make the same calls, and their clocks differ.
-        if (taken == burst or elapsed > _BURST_SECONDS) and not spans_processes(self.objective):
-            self._burst = max(int(taken * min(_BURST_SECONDS / elapsed, 64)), 1)
+        if taken and (taken == steps or elapsed > _BURST_SECONDS):
+            self._burst = self._steps_in_a_burst(taken, elapsed)
+
+    def _steps_in_a_burst(self, taken: int, seconds: float) -> int:
+        if self._is_shared:  # processes must make the same calls, and their clocks differ
+            return _SHARED_BURST
+        return max(int(taken * min(_BURST_SECONDS / seconds, _MOST_GROWTH)), 1)
 
     def _record(self, log: loop.Log, taken: int, elapsed: float) -> None:
-        assert self._history is not None
-        log = jax.tree.map(lambda rows: np.array(np.asarray(rows)[: taken + 1]), log)
-        spent = log.passes - log.passes[0]
-        part = History(*log, seconds=self._seconds + elapsed * spent / (spent[-1] or 1))  # type: ignore[misc]
-        repeated = int(bool(self._history))
-        self._history.append(jax.tree.map(lambda rows: rows[repeated:], part))
+        assert self._metrics is not None
+        first, passes = int(bool(self._history)), np.asarray(log.passes)[: taken + 1]
+        spent = passes - passes[0]
+        seconds = self._seconds + elapsed * spent[first:] / (spent[-1] or 1)
+        log = jax.tree.map(lambda rows: np.array(np.asarray(rows)[first : taken + 1]), log)
+        self._history.append(log.history(seconds, self._metrics))
 
     def _check(self) -> None:
-        began = time.perf_counter()
-        progress, limits = self.progress, self.limits
-        with threads_for(len(progress.extent), self._tested.work_per_pass() or 0):
-            verdict = check(
-                self._tested, progress.trail, limits.tol, len(progress.extent) <= DENSE_SIZE
-            )
-        self.verdict, self.progress = verdict, loop.planned(self._tested, progress, verdict)
+        began, progress, tol = time.perf_counter(), self.progress, self.limits.tol
+        verdict = check(self._objective, progress.trail, tol, len(progress.extent) <= DENSE_SIZE)
+        self.verdict, self.progress = verdict, loop.planned(self._objective, progress, verdict)
         ends = verdict.status != RUNNING
-        if ends and self.steps == 0 and self.optimizer.may_project():
-            run = self.objective, self.optimizer, self.progress, self._state, limits
-            ends = not loop.leaves_start(*run, self._history is not None)
+        if ends and progress.steps == 0 and self.optimizer.may_project():
+            ends = not loop.has_left(progress.point, self._stepped_on(1)[0].point, tol)
         if ends:
-            self.status = int(verdict.status)
+            self.progress = self.progress._replace(status=verdict.status)
         self._check_seconds += time.perf_counter() - began
-
-
-def _first_burst(objective: Objective) -> int:
-    multiplications = _BURST_MULTIPLICATIONS * (1 if on_cpu() else _ACCELERATION)
-    return int(np.clip(multiplications // (objective.work_per_pass() or 2**62), 1, 10_000))
 
 
 def chain(earlier: Result, later: Result) -> Result:

@@ -1,6 +1,5 @@
 """The parts of a run: starting, stepping until something is due, and planning the next test."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -10,14 +9,12 @@ from jaxreg.objectives.base import Objective
 from jaxreg.objectives.counting import counted_step, counting
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
-from jaxreg.runtime.arrays import library, select, while_loop
-from jaxreg.runtime.compiling import compiled
+from jaxreg.runtime.arrays import library, select, while_loop, with_row
 from jaxreg.solving.convergence import Verdict
 from jaxreg.solving.progress import RUNNING, Limits, Progress, Trail
-from jaxreg.solving.result import Status
+from jaxreg.solving.result import History, Metrics, Status
 
-#: The most steps that one call records.
-LOG_STEPS = 1024
+#: A history holds the iterates up to this size.
 MAX_LOGGED_PARAMS = 1000
 # A schedule may start at zero and momentum may pass through it, so one idle step proves little.
 _PATIENCE = 100
@@ -32,23 +29,37 @@ class Log(NamedTuple):
     params: Any | None
 
     @classmethod
-    def entry(cls, objective: Objective, point: Point, passes: Any) -> "Log":
-        logged = len(point.params) <= MAX_LOGGED_PARAMS
-        params = objective.users_params(point.params) if logged else None
+    def entry(cls, objective: Objective, point: Point, passes: Any, with_params: bool) -> "Log":
+        params = objective.users_params(point.params) if with_params else None
         grad_norm = library().linalg.norm(objective.users_grad(objective.steepest_slope(point)))
         return cls(point.value, grad_norm, passes, params)
 
+    def history(self, seconds: np.ndarray, metrics: Metrics) -> History:
+        """For entries that are stacked."""
+        is_kept = self.params is not None and self.params.shape[1] <= MAX_LOGGED_PARAMS
+        params = self.params if is_kept else None
+        return History(*self[:3], params, seconds, metrics.scores(self.params))
 
-@compiled
-def start(
-    objective: Objective, optimizer: Optimizer, params: Any, check_first: Any
-) -> tuple[Progress, Any]:
-    point = objective.at(params)
+
+class Logging(NamedTuple):
+    """What one call to `advance` records."""
+
+    steps: int
+    with_params: bool
+
+    @classmethod
+    def of(cls, size: int, metrics: Metrics) -> "Logging":
+        with_params = size <= MAX_LOGGED_PARAMS or bool(metrics)
+        # Enough steps to hide a call's cost, in at most 32 MB.
+        return cls(int(np.clip(2**22 // (size if with_params else 1), 1, 1024)), with_params)
+
+
+def initial_state(objective: Objective, optimizer: Optimizer, point: Point) -> tuple[Any, Any]:
+    """The optimizer's state, and the passes that it and `point` took."""
     state, passes = counting(objective, optimizer.init, point)
-    return Progress.at_start(point, 1 + passes, check_first), state
+    return state, 1 + passes
 
 
-@functools.partial(compiled, static=("record",))
 def advance(
     objective: Objective,
     optimizer: Optimizer,
@@ -56,7 +67,7 @@ def advance(
     state: Any,
     limits: Limits,
     until: Any,
-    record: bool,
+    logging: Logging | None,
 ) -> tuple[Progress, Any, Log | None]:
     """Step until the run ends, a check is due or `until` steps are done.
 
@@ -65,9 +76,12 @@ def advance(
     xp = library()
     first_step = progress.steps
 
+    def is_spent(progress: Progress) -> Any:
+        return (progress.steps >= limits.max_steps) | (progress.passes >= limits.max_passes)
+
     def unfinished(carry: tuple[Progress, Any, Any]) -> Any:
         progress = carry[0]
-        within = progress.steps < xp.minimum(until, limits.max_steps)
+        within = (progress.steps < until) & ~is_spent(progress)
         return (progress.status == RUNNING) & ~progress.due & within
 
     def step(carry: tuple[Progress, Any, Any]) -> tuple[Progress, Any, Any]:
@@ -75,18 +89,19 @@ def advance(
         point, state, passes = counted_step(objective, optimizer.step, before.point, state)
         after = after_step(objective, optimizer, before, point, limits)
         after = after._replace(passes=before.passes + passes)
-        if record:
-            row, entry = after.steps - first_step, Log.entry(objective, point, after.passes)
-            log = jax.tree.map(lambda rows, new: rows.at[row].set(new), log, entry)
+        if logging:
+            entry = Log.entry(objective, point, after.passes, logging.with_params)
+            row = after.steps - first_step
+            log = jax.tree.map(lambda rows, new: with_row(rows, row, new), log, entry)
         return after, state, log
 
     log = None
-    if record:
-        entry = Log.entry(objective, progress.point, progress.passes)
-        log = jax.tree.map(lambda x: xp.broadcast_to(x, (LOG_STEPS + 1, *x.shape)), entry)
+    if logging:
+        entry = Log.entry(objective, progress.point, progress.passes, logging.with_params)
+        log = jax.tree.map(lambda x: xp.full((logging.steps + 1, *x.shape), x), entry)
     progress, state, log = while_loop(unfinished, step, (progress, state, log))
-    spent = (progress.status == RUNNING) & (progress.steps >= limits.max_steps)
-    return progress._replace(status=_status(progress.status, (spent, Status.MAX_STEPS))), state, log
+    ends = (progress.status == RUNNING) & is_spent(progress)
+    return progress._replace(status=_status(progress.status, (ends, Status.MAX_STEPS))), state, log
 
 
 def wants_check(progress: Progress) -> bool:
@@ -116,19 +131,9 @@ def ends_at_last(optimizer: Optimizer, status: Any) -> Any:
     return (status == Status.CONVERGED) | (status == Status.STOPPED)
 
 
-def leaves_start(
-    objective: Objective,
-    optimizer: Optimizer,
-    progress: Progress,
-    state: Any,
-    limits: Limits,
-    record: bool,
-) -> Any:
-    """Whether a step leaves a start that is a minimum, as it does if that is infeasible."""
-    xp = library()
-    after = advance(objective, optimizer, progress, state, limits, np.int32(1), record)[0]
-    old, new = xp.asarray(progress.point.params), xp.asarray(after.point.params)
-    return abs(new - old).max() > 10 * limits.tol * abs(old).max()
+def has_left(start: Point, after: Point, tol: Any) -> Any:
+    """Whether a step has left a start that is a minimum, as it does if that is infeasible."""
+    return abs(after.params - start.params).max() > 10 * tol * abs(start.params).max()
 
 
 def stops(objective: Objective, trail: Trail, limits: Limits) -> Any:

@@ -21,8 +21,12 @@ _ADVICE = {
 }
 
 
-def describe(status: Status, verdict: Verdict | None, often_rose: bool = False) -> str:
+def describe(
+    status: Status, verdict: Verdict | None, often_rose: bool = False, by_differences: bool = False
+) -> str:
     ending, advice = _ENDINGS[status], _ADVICE.get(status)
+    if by_differences and verdict:
+        ending += " JAX has no second derivative here, so the test took differences of gradients."
     if advice is None:
         return ending
     if verdict and verdict.status == Status.STALLED:

@@ -75,12 +75,14 @@ class Solver:
         if design is None and with_rank and can_find_rank(problem, smooth) and not is_wide(problem):
             design = examine(smooth)
         if smooth.ignores_shifts and result.converged and not task.bounded:
-            params = summing_to_zero(problem.arrangement, result.params, slopes=problem.l1 == 0)
+            free = problem.l1 * problem.penalty_factors.l1 == 0
+            params = summing_to_zero(problem.arrangement, result.params, slopes=free)
             result = dataclasses.replace(result, params=params)
         return Solved(result, design and design.rank(problem.arrangement.features), hessian)
 
     def _solve_wide(self, problem: Problem, request: Request) -> Solved:
         self._narrow = narrow, widen, solver = self._narrow or (*narrowed(problem), Solver())
+        request = dataclasses.replace(request, metrics=request.metrics.after(widen))
         result, rank, _ = solver.flat(narrow.varied(l2=problem.l2), request, None, None, True)
         features = problem.data.X.shape[1]
         message = f"{result.message} {words().matrix} has rank {rank} with {features} columns."

@@ -22,6 +22,16 @@ class Stop(Struct):
 
     They depend on units and prove nothing, so a run that they end is `STOPPED`, unless it also
     passes the test for convergence.
+
+    Args:
+        grad: The threshold for the gradient's norm.
+        value: That for the change of value in one step.
+        step: That for the norm of one step.
+
+    Example:
+        >>> stop = jaxreg.Stop(grad=0.1)
+        >>> jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.GradientDescent(0.5), stop=stop).status
+        <Status.STOPPED: 2>
     """
 
     grad: float | None = None
@@ -42,6 +52,7 @@ class Limits(NamedTuple):
     max_steps: Any
     #: `Stop.thresholds`, if there is a stop rule.
     stop: Any = None
+    max_passes: Any = np.inf
 
     def ready_to_compile(self, dtype: np.dtype) -> "Limits":
         xp = library_of(*jax.tree.leaves(self))
@@ -49,6 +60,7 @@ class Limits(NamedTuple):
             xp.maximum(xp.asarray(self.tol, dtype), np.finfo(dtype).eps),
             xp.asarray(xp.minimum(self.max_steps, 2**30), np.int32),
             None if self.stop is None else xp.asarray(self.stop, dtype),
+            xp.asarray(self.max_passes, dtype),
         )
 
 
@@ -113,7 +125,8 @@ class Progress(NamedTuple):
             due=xp.asarray(due),
             scale=xp.ones_like(point.params),
             gradient_target=zero + np.inf,
-            next_check=np.int32(32),
+            # Long enough that the test's Hessian is a small share of the work.
+            next_check=np.int32(np.clip(8 * len(point.params), 64, 4096)),
         )
 
     @property

@@ -12,7 +12,7 @@ from jaxreg.runtime.precision import epsilon, is_traced, under_transformation
 from jaxreg.solving.checkpoint import Checkpoint
 from jaxreg.solving.driver import Run
 from jaxreg.solving.progress import Limits, Stop
-from jaxreg.solving.result import Result
+from jaxreg.solving.result import Metrics, Result
 from jaxreg.solving.task import Task
 from jaxreg.wording import words
 
@@ -27,6 +27,9 @@ class Request:
     stop: Stop | None = None
     history: bool = False
     checkpoint: Checkpoint | None = None
+    max_passes: float | None = None
+    #: To score each entry of the history by.
+    metrics: Metrics = dataclasses.field(default_factory=Metrics)
 
     def __post_init__(self) -> None:
         if not isinstance(self.optimizer, Optimizer | None):
@@ -39,53 +42,65 @@ class Request:
             require_number("tol", self.tol, below=1)
         if self.max_steps is not None:
             require_count(words().option("max_steps"), self.max_steps)
+        if self.max_passes is not None:
+            require_number(words().option("max_passes"), self.max_passes, positive=True)
 
     @property
     def is_plain(self) -> bool:
         """Whether only the answer is wanted, so that any way to it will do."""
         return self.optimizer is None and self.stop is None and not self.history
 
-    def kept_in(self, path: Any, *task: Any) -> "Request":
+    def kept_in(self, path: Any, *task: Any, **terms: Any) -> "Request":
         """The request with a checkpoint at `path`, if there is one. `task` is for `Task.of`."""
         if path is None:
             return self
         if under_transformation():
             raise ValueError("A checkpoint cannot be written under jit, vmap or grad.")
         settings = self.optimizer, self.stop, self.history
-        return dataclasses.replace(self, checkpoint=Checkpoint(path, Task.of(*task), settings))
+        return dataclasses.replace(
+            self, checkpoint=Checkpoint(path, Task.of(*task, **terms), settings)
+        )
 
     def after(self, result: Result | None) -> "Request":
         """The request with what `result` has left of the budget."""
-        if result is None or self.max_steps is None:
+        if result is None:
             return self
-        return dataclasses.replace(self, max_steps=max(self.max_steps - result.steps, 0))
+        steps = self.max_steps and max(self.max_steps - result.steps, 0)
+        passes = self.max_passes and max(self.max_passes - result.passes, 1)
+        return dataclasses.replace(self, max_steps=steps, max_passes=passes)
+
+    def is_spent_by(self, result: Result) -> bool:
+        return result.steps == self.max_steps or result.passes >= (self.max_passes or np.inf)
 
     def limits(self, task: Task, optimizer: Optimizer | None) -> Limits:
         """For no `optimizer`, each stage of the default method has a budget of its own."""
-        if optimizer is not None and task.nonsmooth is not None and not optimizer.proximal:
+        if optimizer is not None and not (task.is_smooth or optimizer.proximal):
+            terms = "l1 or bounds" if task.term is None else "a projection or penalty"
             raise ValueError(
-                f"{type(optimizer).__name__} cannot honour l1 or bounds; "
-                "use {}, {} or {}.".format(
+                f"{type(optimizer).__name__} cannot honour {terms}; use {{}}, {{}} or {{}}.".format(
                     *map(words().optimizer, ("ProximalNewton", "FISTA", None))
                 )
             )
         tol = _DEFAULT_TOL[task.start.dtype] if self.tol is None else self.tol
-        budget = 2**30 if optimizer is None else optimizer.default_max_steps
+        budget = 2**30 if optimizer is None or self.max_passes else optimizer.default_max_steps
         return Limits(
             tol if is_traced(tol) else max(float(tol), epsilon(task.start)),
             budget if self.max_steps is None else self.max_steps,
             None if self.stop is None else library().asarray(self.stop.thresholds()),
+            self.max_passes or np.inf,
         )
 
-    def run(self, task: Task, optimizer: Optimizer) -> Run:
-        limits, to_compile = self.limits(task, optimizer), task.to_compile()
+    def run(self, task: Task, optimizer: Optimizer, on_host: bool = False) -> Run:
+        """The steps are compiled, unless the first are to run `on_host`."""
+        limits = self.limits(task, optimizer)
         return Run(
-            to_compile.objective,
             task.objective,
-            to_compile.keyed(optimizer),
+            lambda: task.to_compile().objective,
+            task.keyed(optimizer),
             task.start,
             limits,
-            history=self.history,
+            on_host=on_host,
+            metrics=self.metrics if self.history else None,
             check_first=task.start_is_given,
             checkpoint=self.checkpoint,
         ).finish()

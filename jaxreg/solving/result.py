@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +12,12 @@ CONVERGED_MESSAGE = "Converged."
 
 
 class Status(enum.IntEnum):
-    """How a run ended. An integer, so that it passes through `jit`."""
+    """How a run ended. An integer, so that it passes through `jit`.
+
+    Example:
+        >>> jaxreg.minimize(jnp.cosh, 1.0, max_steps=1).status
+        <Status.MAX_STEPS: 1>
+    """
 
     CONVERGED = 0
     MAX_STEPS = 1
@@ -43,10 +48,22 @@ class History(NamedTuple):
     params: Any
     #: Cumulative time in the optimizer: measured per batch of steps, and shared out by passes.
     seconds: np.ndarray
+    #: By name, the scores that `compare` was asked for.
+    metrics: dict[str, np.ndarray] = {}  # noqa: RUF012 (it is never written to)
 
     @classmethod
     def joined(cls, parts: Sequence["History"]) -> "History":
         return jax.tree.map(lambda *columns: np.concatenate(columns), *parts)
+
+
+class Metrics(dict[str, Callable[[np.ndarray], float]]):
+    """By name, functions of the flat parameters."""
+
+    def scores(self, iterates: Any) -> dict[str, np.ndarray]:
+        return {name: np.array([*map(metric, iterates)], float) for name, metric in self.items()}
+
+    def after(self, convert: Callable[[np.ndarray], np.ndarray]) -> "Metrics":
+        return Metrics({name: lambda p, f=f: f(convert(p)) for name, f in self.items()})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -54,6 +71,11 @@ class Result:
     """The end of a run. If it failed, `params` is the best finite point that it saw.
 
     An optimizer of your own, or optax's, may keep to constraints, so it gives its last point.
+
+    Example:
+        >>> result = jaxreg.minimize(lambda x: jnp.exp(x) - 2 * x, 0.0)
+        >>> result.status.label, round(result.params, 6), round(result.value, 6)
+        ('converged', 0.693147, 0.613706)
     """
 
     params: Any
@@ -69,6 +91,8 @@ class Result:
     check_passes: float
     check_seconds: float
     history: History | None = dataclasses.field(default=None, repr=False)
+    #: With `has_aux`, the function's second result at `params`.
+    aux: Any = dataclasses.field(default=None, repr=False)
 
     @property
     def converged(self) -> bool:
@@ -119,4 +143,12 @@ jax.tree_util.register_dataclass(
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit did not reach a minimum."""
+    """A fit did not reach a minimum.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore", category=jaxreg.ConvergenceWarning):
+        ...     fit = jaxreg.fit(jaxreg.losses.logistic, [[0.0], [1.0]], [0, 1])
+        >>> fit.status.label
+        'no finite minimum'
+    """

@@ -11,6 +11,8 @@ from jaxreg.objectives.base import DENSE_SIZE, Objective
 from jaxreg.objectives.composite import CompositeObjective
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.krylov import conjugate_gradients
+from jaxreg.objectives.point import Point
+from jaxreg.objectives.proximal import Envelope, ProximalObjective
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.precision import epsilon
@@ -52,26 +54,35 @@ def _solve(objective: Objective, optimizer: Optimizer, params: Any, limits: Limi
 
 
 def _run(objective: Objective, optimizer: Optimizer, params: jax.Array, limits: Limits) -> Progress:
+    def first_step(progress: Progress, state: Any) -> Point:
+        return loop.advance(objective, optimizer, progress, state, limits, 1, None)[0].point
+
     def advance_and_check(carry: tuple[Progress, Any]) -> tuple[Progress, Any]:
         progress, state, _ = loop.advance(
-            objective, optimizer, *carry, limits, limits.max_steps, record=False
+            objective, optimizer, *carry, limits, limits.max_steps, None
         )
         verdict = check(objective, progress.trail, limits.tol, dense=len(params) <= DENSE_SIZE)
         checked, ends = loop.planned(objective, progress, verdict), verdict.status != RUNNING
         if optimizer.may_project():
             ends &= ~lax.cond(
                 ends & (progress.steps == 0),
-                lambda: loop.leaves_start(objective, optimizer, checked, state, limits, False),
+                lambda: loop.has_left(progress.point, first_step(checked, state), limits.tol),
                 lambda: False,
             )
         return checked._replace(status=jnp.where(ends, verdict.status, checked.status)), state
 
-    start = loop.start(objective, optimizer, params, jnp.array(True))
+    state, passes = loop.initial_state(objective, optimizer, point := objective.at(params))
+    # A search never leaves a minimum, so only other methods need the start tested.
+    start = Progress.at_start(point, passes, not optimizer.searches()), state
     return lax.while_loop(lambda carry: carry[0].status == RUNNING, advance_and_check, start)[0]
 
 
 def _stationarity(objective: Objective, params: jax.Array) -> jax.Array:
     """Zero at a solution, with a symmetric Jacobian."""
+    if isinstance(objective, ProximalObjective):
+        fixed = lax.stop_gradient(objective)
+        rate = fixed.face(fixed.at(lax.stop_gradient(params))).rate
+        return Envelope(objective.smooth, objective.term, rate).at(params).grad
     if not isinstance(objective, CompositeObjective):
         return objective.at(params).grad
     face = objective.face(objective.at(params))

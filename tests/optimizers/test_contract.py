@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import numpy as np
 import optax
 import pytest
@@ -58,7 +59,7 @@ def test_contract(optimizer, compilations):
     assert (type(result.params), type(result.value), type(result.steps)) == (np.ndarray, float, int)
 
     history = result.history
-    assert {len(column) for column in history} == {result.steps + 1}
+    assert {len(column) for column in jax.tree.leaves(history)} == {result.steps + 1}
     np.testing.assert_array_equal(history.params[-1], result.params)
     assert np.all(np.diff(history.passes) > 0)
     assert history.passes[-1] == result.passes

@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import jaxreg
-from jaxreg.solving import loop
 from tests.references import K, Y
 from tests.storage.common import table
 
@@ -37,19 +36,6 @@ def record_or_die(self, run, state):
 checkpoint.Checkpoint.record = record_or_die
 jaxreg.fit(jaxreg.losses.logistic, *table(), checkpoint=sys.argv[1])
 """
-
-
-@pytest.fixture
-def steps_taken(monkeypatch):
-    taken, advance = [], loop.advance
-
-    def counting(objective, optimizer, before, *others):
-        after = advance(objective, optimizer, before, *others)
-        taken.append(int(after[0].steps - before.steps))
-        return after
-
-    monkeypatch.setattr(loop, "advance", counting)
-    return taken
 
 
 def test_a_killed_fit_resumes_and_ends_at_the_same_answer(tmp_path):
@@ -116,22 +102,24 @@ def valley(x, steepness):
     return steepness * (x[1] - x[0] ** 2) ** 2 + jnp.log1p((1 - x[0]) ** 2)
 
 
-def test_memory_and_history_go_on_under_a_larger_budget(tmp_path, steps_taken):
+def test_memory_and_history_go_on_under_a_larger_budget(tmp_path):
     options = {"x0": [-1.2, 1.0], "args": (100.0,), "optimizer": jaxreg.LBFGS(), "history": True}
     whole = jaxreg.minimize(valley, **options)
-    steps_taken.clear()
+    clock = []
     for budget in 3, 11, None, None:
         resumed = jaxreg.minimize(valley, max_steps=budget, checkpoint=tmp_path / "c", **options)
+        assert resumed.history.seconds[: len(clock)].tolist() == clock  # so no step was redone
+        clock = resumed.history.seconds.tolist()
     assert resumed.converged
-    assert sum(steps_taken) == whole.steps
+    assert resumed.steps == whole.steps
     assert_array_equal(resumed.history.params, whole.history.params)
 
 
-def test_a_checkpoint_of_version_1_resumes(tmp_path, steps_taken):
+def test_a_checkpoint_of_version_1_resumes(tmp_path):
     path = shutil.copy(Path(__file__).with_name("version_1.checkpoint"), tmp_path)
     options = {"optimizer": jaxreg.LBFGS(), "history": True, "checkpoint": path}
+    assert jaxreg.minimize(valley, [-1.2, 1.0], (100.0,), max_steps=0, **options).steps == 3
     result = jaxreg.minimize(valley, [-1.2, 1.0], (100.0,), **options)
-    assert sum(steps_taken) == result.steps - 3
     np.testing.assert_allclose(result.params, 1, rtol=1e-6)
 
 

@@ -57,7 +57,7 @@ def test_progress_shows_only_on_a_terminal(is_terminal, monkeypatch):
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setattr(terminal, "_QUIET_SECONDS", 0)
     halving()
-    assert ("step 1 " in stream.getvalue()) == is_terminal
+    assert ("Ctrl-C stops" in stream.getvalue()) == is_terminal
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -88,7 +88,7 @@ run(10**9)
         ({"x0": None}, "x0 is needed"),
         ({"x0": [np.nan, 1]}, "x0 has NaN"),
         ({"x0": {}}, "no parameters"),
-        ({"x0": "ab"}, "x0 must hold real numbers"),
+        ({"x0": "ab"}, "it must hold numbers or arrays"),
         ({"f": 3}, "f must be a function"),
         ({"f": lambda x: x}, "must return a scalar"),
         ({"f": lambda x: np.sum(np.exp(x))}, "use jax.numpy"),

@@ -7,7 +7,6 @@ from sklearn.linear_model import LogisticRegression
 
 import jaxreg
 from jaxreg.matrices import placing, resident, sharded
-from jaxreg.solving import loop
 
 pytestmark = pytest.mark.skipif(jax.default_backend() == "cpu", reason="there is no GPU")
 
@@ -39,13 +38,14 @@ def test_float32_products_are_not_tf32(large):
     assert_allclose(problem.hessian(np.zeros(70)), expected, atol=1e-4)  # tf32 is off by 1e-2
 
 
-def test_many_steps_take_few_calls(large, monkeypatch):
-    calls, advance = [], loop.advance
-    monkeypatch.setattr(loop, "advance", lambda *given: calls.append(1) or advance(*given))
+def test_many_steps_take_few_calls(large):
     problem = jaxreg.Problem(jaxreg.losses.logistic, *large[:2])
-    result = jaxreg.minimize(problem, optimizer=jaxreg.GradientDescent(1e-9), max_steps=1000)
+    result = jaxreg.minimize(
+        problem, optimizer=jaxreg.GradientDescent(1e-9), max_steps=1000, history=True
+    )
     assert result.steps == 1000
-    assert len(calls) < 20
+    # The steps of one call share its time equally.
+    assert np.sum(abs(np.diff(result.history.seconds, 2)) > 1e-12) < 20
 
 
 @pytest.mark.parametrize("free", [0, 2**40])

@@ -15,7 +15,7 @@ from experiments.costs import exchanged_bytes
 from jaxreg.matrices import partition, sharded
 from jaxreg.optimizers.bracketing import Exact
 from jaxreg.solving import loop
-from jaxreg.solving.progress import Limits
+from jaxreg.solving.progress import Limits, Progress
 from tests.storage.common import ROWS
 
 logistic = jaxreg.losses.logistic
@@ -43,9 +43,10 @@ def test_a_step_exchanges_little_more_than_a_hessian(data, cpus):
     problem = jaxreg.Problem(logistic, jaxreg.shard(data[0], cpus), data[1])
     with jax.enable_x64(True):
         objective, newton = problem.objective(), jaxreg.Newton(Exact()).ready_to_compile(np.float64)
-        started = jax.eval_shape(loop.start, objective, newton, np.zeros(4), True)
+        point = objective.at(np.zeros(4))
+        started = Progress.at_start(point, 1.0, False), newton.init(objective, point)
         arguments = objective, newton, *started, Limits(1e-7, 9), 9
-        sent = exchanged_bytes(functools.partial(loop.advance, record=False), *arguments)
+        sent = exchanged_bytes(functools.partial(loop.advance, logging=None), *arguments)
     assert 8 * 4**2 < sent < 4 * 8 * 4**2
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.objectives.base import Objective
-from jaxreg.objectives.counting import CountedOnHost
+from jaxreg.objectives.counting import counted_step
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.newton import Newton
 from jaxreg.solving import loop
@@ -49,10 +49,8 @@ def carefully(
             progress = loop.planned(objective, progress, verdict)
             status = status if verdict.status == RUNNING else int(verdict.status)
         yield Stride(progress.trail, passes, status, verdict)
-        counted: Any = CountedOnHost(objective)
-        point, state = optimizer.step(counted, progress.point, state)
+        point, state, passes = counted_step(objective, optimizer.step, progress.point, state)
         progress = loop.after_step(objective, optimizer, progress, point, limits)
-        passes = counted.passes
 
 
 def _is_idle(progress: Progress) -> bool:
@@ -75,7 +73,7 @@ class Journal:
 
     @property
     def is_spent(self) -> bool:
-        return self.steps >= self.limits.max_steps
+        return self.steps >= self.limits.max_steps or self.passes >= self.limits.max_passes
 
     def follow(self, objective: Objective, stage: Iterator[Stride], most: float = np.inf) -> Stride:
         """The last stride, with the last verdict. It is `RUNNING` if the stage gave up."""
@@ -99,7 +97,7 @@ class Journal:
         self.steps, self.passes = int(saved["steps"]), float(saved["passes"])
         self._began -= float(saved["seconds"])
         if self._entries is not None and "history.value" in saved:
-            columns = (saved.get(f"history.{name}") for name in History._fields)
+            columns = (saved.get(f"history.{name}") for name in History._fields[:-1])
             self._entries = [History(*columns)]  # type: ignore[arg-type]
         return saved["params"]
 
@@ -127,8 +125,10 @@ class Journal:
         self.check_passes += float(stride.verdict.newton.passes) if stride.verdict else 0
         self._line.show(self.steps, point.value)
         if self._entries is not None and (is_step or not self._entries):
-            entry = *loop.Log.entry(objective, point, self.passes), seconds
-            self._entries.append(History(*(a if a is None else np.array([a]) for a in entry)))  # type: ignore[arg-type]
+            entry = loop.Log.entry(objective, point, self.passes, with_params=True)
+            log = loop.Log(*(np.array([part]) for part in entry))
+            self._entries.append(log.history(np.array([seconds]), self._request.metrics))
+            self._began = time.perf_counter() - seconds  # scoring is off the clock
         if self._request.checkpoint and is_step:
             params = self.widen(objective.users_params(point.params))
             costs = {"steps": self.steps, "passes": self.passes, "seconds": seconds}
