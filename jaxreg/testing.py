@@ -8,16 +8,24 @@ from jaxreg.verification.report import DerivativeReport
 
 
 def assert_derivatives(
-    f: Any,
-    x: Any,
-    *,
-    grad: Function | None = None,
-    hessian: Function | None = None,
-    hvp: Function | None = None,
+    f: Any, x: Any, args: tuple[Any, ...] = (), **derivatives: Function | None
 ) -> DerivativeReport:
-    """`check_derivatives`, raising an `AssertionError` that holds the report unless it passes."""
+    """Run `check_derivatives`, and raise an `AssertionError` with its report unless it passes.
+
+    Args:
+        f: The function.
+        x: The point.
+        args: Further arguments of `f` and its derivatives.
+        **derivatives: `grad`, `hessian`, `hvp` or `jacobian`.
+
+    Returns:
+        The report.
+
+    Example:
+        >>> report = jaxreg.testing.assert_derivatives(jnp.sin, 1.0, grad=jnp.cos)
+    """
     __tracebackhide__ = True  # pytest then shows the caller's line
-    report = check_derivatives(f, x, grad=grad, hessian=hessian, hvp=hvp)
+    report = check_derivatives(f, x, args, **derivatives)
     if not report.ok:
         raise AssertionError(str(report))
     return report

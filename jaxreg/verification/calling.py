@@ -25,19 +25,22 @@ class WrongShape(Exception):
 class Space:
     """The given point as a vector, and the way between vectors and pytrees of its shape."""
 
-    def __init__(self, x: Any) -> None:
-        self.x, self.layout = flatten("x", x, np.dtype(np.float64))
-        require_finite("x", self.x)
-        self.size = len(self.x)
+    def __init__(self, x: Any, root: str = "x") -> None:
+        if any(map(np.iscomplexobj, jax.tree.leaves(x))):
+            raise ValueError(f"{root} must hold real numbers; split it into its two parts.")
+        self.x, self.layout = flatten(root, x, np.dtype(np.float64))
+        require_finite(root, self.x)
+        self.size, self._root = len(self.x), root
         self.float32 = holds_float32(x)
+        self.is_array = self.layout.structure.num_nodes == 1
 
     def name(self, index: int) -> str:
         """A coordinate as the user would write it, such as x['weights'][2, 0]."""
-        positions = self.layout.unflatten(np.arange(self.size))
+        positions = self.layout.unflatten(np.arange(self.size), whole=False)
         leaves = jax.tree.leaves_with_path(positions)
         path, leaf = next((path, leaf) for path, leaf in leaves if index in leaf)
         place = ", ".join(map(str, np.argwhere(leaf == index)[0]))
-        return f"x{jax.tree_util.keystr(path)}" + (f"[{place}]" if place else "")
+        return f"{self._root}{jax.tree_util.keystr(path)}" + (f"[{place}]" if place else "")
 
     def vector(self, tree: Any) -> np.ndarray:
         """A gradient or a product, shaped like x or already flat, as a new vector."""
@@ -62,21 +65,28 @@ class Space:
         return lambda vector: matrix[:, vector != 0] @ vector[vector != 0]
 
     def _from_blocks(self, hessian: Any) -> np.ndarray:
-        shapes = self.layout.shapes
-        blocks = jax.tree.leaves(self._as_given(hessian))
-        found = [np.shape(block) for block in blocks]
-        if found != [rows + columns for rows in shapes for columns in shapes]:
+        if (matrix := from_blocks(blocks := self._as_given(hessian), self, self)) is None:
+            found = ", ".join(str(np.shape(block)) for block in jax.tree.leaves(blocks))
             raise WrongShape(
-                f"it has shape {', '.join(map(str, found))}, but the Hessian of {self.size} "
+                f"it has shape {found}, but the Hessian of {self.size} "
                 f"parameters has shape {self.size, self.size}"
             )
-        sizes, block = [math.prod(shape) for shape in shapes], iter(blocks)
-        return np.block([[np.reshape(next(block), (m, n)) for n in sizes] for m in sizes]) * 1.0
+        return matrix
 
     def _as_given(self, tree: Any) -> Any:
         """Where x is one array, nested lists and tuples are one too."""
-        is_sequence = isinstance(tree, list | tuple) and self.layout.structure.num_nodes == 1
+        is_sequence = isinstance(tree, list | tuple) and self.is_array
         return np.array(tree) if is_sequence else tree
+
+
+def from_blocks(tree: Any, rows: Space, columns: Space) -> np.ndarray | None:
+    """The matrix that has a block for each pair of leaves; None if the shapes do not fit."""
+    blocks, high, wide = jax.tree.leaves(tree), rows.layout.shapes, columns.layout.shapes
+    if [np.shape(block) for block in blocks] != [a + b for a in high for b in wide]:
+        return None
+    block = iter(blocks)
+    parts = [[np.reshape(next(block), (math.prod(a), math.prod(b))) for b in wide] for a in high]
+    return np.block(parts) * 1.0
 
 
 class Caller:

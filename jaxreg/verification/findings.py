@@ -43,6 +43,8 @@ def summarise(trial: Trial, subject: Subject, gradient: Derivative | None) -> Fi
 def _remainder(
     trial: Trial, subject: Subject, gradient: Derivative | None, at: int
 ) -> Remainder | None:
+    if trial.claim.along:
+        return None
     terms = [trial.claim]
     if trial.claim.order == 2:
         if not gradient:

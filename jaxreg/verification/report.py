@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxreg.runtime.files import replacing
 from jaxreg.verification.remainder import Remainder
-from jaxreg.verification.subject import AUTODIFF_NAMES
+from jaxreg.verification.subject import AUTODIFF_NAMES, JVP, VJP
 from jaxreg.verification.trial import Verdict
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Finding:
 
     @property
     def is_autodiff(self) -> bool:
-        return self.name in AUTODIFF_NAMES.values()
+        return self.name in (*AUTODIFF_NAMES.values(), VJP, JVP)
 
     def __str__(self) -> str:
         summary = f"{self.name} {_FINDINGS[self.verdict].format(self.witness)}"
@@ -81,9 +81,15 @@ class Finding:
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class DerivativeReport:
-    """The result of `check_derivatives`. Print it, or test `ok`."""
+    """The result of `check_derivatives`. Print it, or test `ok`.
 
-    #: By name: "grad", "hessian", "hvp", "JAX's gradient" and "JAX's Hessian", if checked.
+    Example:
+        >>> report = jaxreg.check_derivatives(jnp.sin, 1.0, grad=lambda x: -jnp.cos(x))
+        >>> report.ok, report.findings["grad"].pattern
+        (False, 'a flipped sign')
+    """
+
+    #: By name: the argument's, or such as "JAX's gradient".
     findings: dict[str, Finding]
     #: x and then the probes, each shaped like x.
     points: list[object]

@@ -20,6 +20,7 @@ FLOAT32_MARGIN = 2e-5
 _COTANGENTS = (-2.0, 4.0)
 _TANGENTS_AT_ONCE = 64
 AUTODIFF_NAMES = {1: "JAX's gradient", 2: "JAX's Hessian"}
+VJP, JVP = "JAX's VJP", "JAX's JVP"
 
 
 class Derivative(NamedTuple):
@@ -34,6 +35,8 @@ class Derivative(NamedTuple):
     iterates: bool = False
     #: If it comes from reverse mode, the same gradient found by way of other cotangents than 1.
     rescaled: tuple[Function, ...] = ()
+    #: If it is forward mode that is on trial: the slope at a point along a direction.
+    along: Function | None = None
 
     @property
     def margin(self) -> float:
@@ -41,6 +44,8 @@ class Derivative(NamedTuple):
 
     def table(self, point: np.ndarray, rows: Axes, columns: Axes) -> np.ndarray:
         """The entries along the axes. A gradient is one row."""
+        if self.along:
+            return np.array([[self.along(point, v) for v in columns.directions]])
         found = self.at(point)
         if self.order == 1:
             return columns.project(found)[None]
@@ -55,6 +60,8 @@ class Subject(NamedTuple):
     autodiff: dict[int, Derivative]
     float32: bool
     iterates: bool
+    #: f, for JAX to trace.
+    traced: Function
 
     @classmethod
     def of(cls, f: Any, x: Any) -> "Subject":
@@ -84,16 +91,37 @@ class Subject(NamedTuple):
             )
             for order, at in enumerate(found, start=1)
         }
-        return cls(space, lambda point: float(value(point)), autodiff, float32, iterates)
+        return cls(
+            space, lambda point: float(value(point)), autodiff, float32, iterates, caller.traced
+        )
 
-    def users(self, name: str, function: Function) -> Derivative:
-        """The argument `grad`, `hessian` or `hvp`. It counts as NaN wherever it raises."""
+    def both_modes(self) -> list[Derivative]:
+        """JAX's reverse and forward first derivatives, as far as it has them."""
+        if (gradient := self.autodiff.get(1)) is None:
+            return []
+        x = self.space.x
+
+        def slope(point: Any, direction: Any) -> Any:
+            return jax.jvp(self.traced, (point,), (direction,))[1]
+
+        reverse = [gradient._replace(name=VJP)] if gradient.rescaled else []
+        # JAX would object to a backward rule only when it compiles, so forward mode is tried out.
+        if not _working(slope, x, x):
+            return reverse
+        along = _compiled(slope, x, x) or _working(slope, x, x)
+        return [*reverse, gradient._replace(name=JVP, rescaled=(), along=along)]
+
+    def users(self, name: str, function: Function, read: Function | None = None) -> Derivative:
+        """The argument of that name. It counts as NaN wherever it raises.
+
+        `read` makes a gradient of its result.
+        """
         space = self.space
         caller = Caller(name, function, space, arguments=2 if name == "hvp" else 1)
 
         def vector(*arguments: np.ndarray) -> np.ndarray:
             result = caller(*arguments)
-            return np.full(space.size, np.nan) if result is None else space.vector(result)
+            return np.full(space.size, np.nan) if result is None else (read or space.vector)(result)
 
         def product(point: np.ndarray) -> Function:
             result = caller(point)
@@ -102,7 +130,7 @@ class Subject(NamedTuple):
         if caller.at_x is None:
             raise TypeError(f"{name} returns None; it must return the derivative.")
         rough = self.float32 or caller.uses_float32(), self.iterates or caller.iterates()
-        if name == "grad":
+        if name in ("grad", "jacobian"):
             return Derivative(name, 1, vector, *rough)
         return Derivative(name, 2, _by_products(vector) if name == "hvp" else product, *rough)
 
