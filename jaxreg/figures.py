@@ -5,9 +5,11 @@ from typing import Any
 from matplotlib.figure import Figure
 
 
-def new_figure(panels: int = 1, width: float = 6.0, **options: Any) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(width * panels, 4.2), dpi=120, layout="constrained")
-    return figure, figure.subplots(1, panels, **options)
+def new_figure(
+    panels: int = 1, width: float = 6.0, rows: int = 1, **options: Any
+) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(width * panels, 1.4 + 2.8 * rows), dpi=120, layout="constrained")
+    return figure, figure.subplots(rows, panels, **options)
 
 
 def literal(text: Any) -> str:

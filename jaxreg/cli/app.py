@@ -77,6 +77,15 @@ def compare(
         bool, typer.Option("--sweep", help="Compare step sizes of gradient descent.")
     ] = False,
     max_steps: Annotated[int | None, typer.Option(help="Each optimizer's budget.")] = None,
+    max_passes: Annotated[
+        float | None, typer.Option(help="An equal budget of passes over the data.")
+    ] = None,
+    tune: Annotated[
+        bool, typer.Option("--tune", help="Give each fixed step size the best of a sweep.")
+    ] = False,
+    holdout: Annotated[
+        float | None, typer.Option(help="A share of rows to keep out, and score each step on.")
+    ] = None,
     repeats: Annotated[int, typer.Option(min=1, help="How often to time each run.")] = 1,
     seeds: Annotated[int, typer.Option(min=1, help="How many seeds for stochastic methods.")] = 1,
     columns: ColumnOptions,
@@ -87,6 +96,10 @@ def compare(
     with errors_as_messages():
         if problem and (file or loss or l1 or l2 is not None):
             raise ValueError("--problem is a whole problem; it takes no FILE, --loss or penalty.")
+        if holdout is not None and (problem or not 0 < holdout < 1):
+            raise ValueError("--holdout must be a share between 0 and 1, and takes no --problem.")
+        if tune and sweep:
+            raise ValueError("--sweep shows every step size, so it takes no --tune.")
         if x0 and problem in (None, "suite"):
             raise ValueError("--x0 goes with a single --problem.")
         require_writable_folder(out, REPORT_FILES, *filter(None, [file]))
@@ -97,10 +110,11 @@ def compare(
 
         options = {
             "max_steps": max_steps,
+            "max_passes": max_passes,
             "repeats": repeats,
             "seeds": range(seeds) if seeds > 1 else None,
         }
-        bench = comparing.Bench(out, split_names(optimizer), sweep, options)
+        bench = comparing.Bench(out, split_names(optimizer), sweep, tune, holdout, options)
         if problem == "suite":
             bench.on_suite()
         elif problem:
@@ -122,6 +136,7 @@ def check(
     grad: Annotated[str | None, typer.Option(help="Your gradient, as file.py:function.")] = None,
     hessian: Annotated[str | None, typer.Option(help="Your Hessian, likewise.")] = None,
     hvp: Annotated[str | None, typer.Option(help="Your Hessian-vector product, likewise.")] = None,
+    jacobian: Annotated[str | None, typer.Option(help="Your Jacobian, likewise.")] = None,
     plot: Annotated[Path | None, typer.Option(help="A file for the figure, such as c.png.")] = None,
 ) -> None:
     """Check your derivatives, or else JAX's. The exit status is 0 only if they pass."""
@@ -130,7 +145,9 @@ def check(
         from jaxreg.cli import checking, choices
 
         point = split_numbers("--x", x) if x and not choices.names_a_file(x) else x
-        report = checking.check(function, point, grad=grad, hessian=hessian, hvp=hvp)
+        report = checking.check(
+            function, point, grad=grad, hessian=hessian, hvp=hvp, jacobian=jacobian
+        )
         print(report)
         if plot:
             report.plot(plot)

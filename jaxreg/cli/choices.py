@@ -42,7 +42,31 @@ OPTIMIZERS: dict[str, Callable[[Callable[[], float]], "Entrant"]] = {
     "proximal-newton": lambda step: jaxreg.ProximalNewton(),
     "sgd": lambda step: jaxreg.SGD(step() / 4),
     "svrg": lambda step: jaxreg.SVRG(step() / 2),
+    "adam": lambda step: _adam(1e-2),
 }
+#: Those that have a step size to tune, as multiples of the safe one.
+_TUNABLE = {
+    "fixed-step": "GradientDescent",
+    "heavy-ball": "HeavyBall",
+    "sgd": "SGD",
+    "svrg": "SVRG",
+}
+_MULTIPLES = 2.0 ** np.arange(-5, 8)
+_ADAM_RATES = np.geomspace(1e-4, 10, 11)
+
+
+def tuned(name: str, safe_step: Callable[[], float]) -> "Entrant | jaxreg.Tuned":
+    """`optimizer`, with any step size left to a sweep."""
+    key = name.lower().replace("_", "-")
+    if key in _TUNABLE:
+        return jaxreg.Tuned(getattr(jaxreg, _TUNABLE[key]), safe_step() * _MULTIPLES)
+    return jaxreg.Tuned(_adam, _ADAM_RATES) if key == "adam" else optimizer(name, safe_step)
+
+
+def _adam(rate: float) -> "jaxreg.Optax":
+    import optax  # slow to import
+
+    return jaxreg.Optax(optax.adam, learning_rate=rate)
 
 
 def optimizer(name: str, safe_step: Callable[[], float]) -> "Entrant":

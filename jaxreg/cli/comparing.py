@@ -30,19 +30,29 @@ class Bench(NamedTuple):
     out: Path
     optimizers: list[str]
     sweep: bool
+    tune: bool
+    holdout: float | None
     options: dict[str, Any]
 
     def on_data(self, data: DenseData, l2: float | None, l1: float) -> None:
         loss, y, classes, _ = data.target
-        mean, deviation = data.X.mean(axis=0), data.X.std(axis=0)
+        held = _held_out(y, bool(classes), self.holdout)
+        # Held-out rows have no say in the units either.
+        mean, deviation = data.X[~held].mean(axis=0), data.X[~held].std(axis=0)
+        deviation += deviation == 0
         l2 = float(bool(classes)) if l2 is None else l2
         X = (data.X - mean) / deviation
         with in_command_terms(data.place):
-            problem = Problem(loss, X, y, l2=l2, l1=l1)
+            problem, metrics = Problem(loss, X, y, l2=l2, l1=l1), {}
+        if held.any():
+            metrics["held-out loss"] = problem.varied(weights=held / held.sum(), l2=0, l1=0).value
+            problem = Problem(loss, X[~held], y[~held], l2=l2, l1=l1)
         say(_describe(data, l2, l1))
+        if held.any():
+            say(f"{counted(int(held.sum()), 'row')} are held out; their mean loss is scored.")
         say(_derivative_line(loss, X, y, l2))
         usual = ["fista", "proximal-newton"] if l1 else ["fixed-step", "exact-search", "newton"]
-        runs, figures = self._compare(Case(data.source, problem), usual), {}
+        runs, figures = self._compare(Case(data.source, problem), usual, metrics), {}
         if data.X.shape[1] <= 2 and problem.data.outputs is None and not loss.classes:
             coef, intercept = problem.unravel(runs.reference.params)[:2]
             # A bare loss declares no mean; with two classes, take its z as the log-odds.
@@ -76,9 +86,9 @@ class Bench(NamedTuple):
         print(f"\n{runs}\n")
         self._announce(runs.save(self.out))
 
-    def _compare(self, case: Case, usual: list[str]) -> Comparison:
+    def _compare(self, case: Case, usual: list[str], metrics: Any = None) -> Comparison:
         safe_step = functools.cache(lambda: choices.safe_step(case.f, case.x0, case.args))
-        options = {"x0": case.x0, "args": case.args, **self.options}
+        options = {"x0": case.x0, "args": case.args, "metrics": metrics, **self.options}
         runs: Comparison
         if self.sweep:
             if self.optimizers:
@@ -93,12 +103,24 @@ class Bench(NamedTuple):
         return runs
 
     def _entrants(self, usual: list[str], safe_step: Callable[[], float]) -> dict[str, Any]:
-        entrants = {name: choices.optimizer(name, safe_step) for name in self.optimizers or usual}
+        make = choices.tuned if self.tune else choices.optimizer
+        entrants = {name: make(name, safe_step) for name in self.optimizers or usual}
         self.out.mkdir(parents=True, exist_ok=True)  # before the work, in case it fails
         return entrants
 
     def _announce(self, written: list[Path]) -> None:
         print(f"Wrote to {self.out}: {', '.join(path.name for path in written)}")
+
+
+def _held_out(y: np.ndarray, has_classes: bool, share: float | None) -> np.ndarray:
+    """A mask of seeded random rows. One row of each class stays."""
+    order = np.random.default_rng(0).permutation(len(y))
+    if has_classes:
+        order = np.delete(order, np.unique(y[order], return_index=True)[1])
+    held = np.isin(np.arange(len(y)), order[: round((share or 0) * len(y))])
+    if share and (held.all() or not held.any()):
+        raise ValueError(f"--holdout {share:g} leaves no rows to fit, or none to score.")
+    return held
 
 
 def _describe(data: DenseData, l2: float, l1: float) -> str:

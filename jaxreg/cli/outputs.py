@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 PLOT_FILES = "residuals.png", "validation.png"
-REPORT_FILES = "summary.csv", "runs.csv", "history.csv", "runs.json", "report.html"
+REPORT_FILES = "summary.csv", "summary.tex", "runs.csv", "history.csv", "runs.json", "report.html"
 
 
 def require_writable(path: Path | None, *inputs: Path) -> None:

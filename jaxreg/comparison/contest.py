@@ -1,28 +1,33 @@
 """The terms that every entrant of a comparison runs under."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxreg.comparison.scipy_entrant import SciPy
-from jaxreg.objectives.base import DENSE_SIZE, Objective
+from jaxreg.objectives.base import Objective
 from jaxreg.objectives.counting import TracedStep, counting
+from jaxreg.objectives.function import Call
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
-from jaxreg.optimizers.newton import Newton
 from jaxreg.runtime.compiling import compiled
-from jaxreg.runtime.precision import full_precision
+from jaxreg.runtime.flat import flatten
+from jaxreg.runtime.precision import full_precision, to_host
 from jaxreg.solving.methods import solve
 from jaxreg.solving.request import Request
-from jaxreg.solving.result import Result
+from jaxreg.solving.result import Metrics, Result
 from jaxreg.solving.task import Task
 
 Entrant = Optimizer | SciPy | None
 
 _REFERENCE_TOL = 1e-12
+# If rounding bars that tolerance, every method would be tried to the end of its budget.
+_REFERENCE_STEPS = 1000
 
 
 class Contest:
@@ -31,22 +36,37 @@ class Contest:
     def __init__(
         self,
         f: Callable[..., Any] | Problem,
-        *,
-        x0: Any = None,
-        args: tuple[Any, ...] = (),
-        bounds: Any = None,
-        **options: Any,
+        x0: Any,
+        args: tuple[Any, ...],
+        has_aux: bool,
+        terms: dict[str, Any],
+        request: Request,
+        metrics: Mapping[str, Callable[[Any], Any]],
     ) -> None:
-        self.request = Request(**{**options, "history": True})
+        """`terms` has the bounds, the projection and the penalty."""
+        if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
+            raise TypeError("metrics must map names to functions of the parameters.")
         with full_precision():
-            self.task = Task.of(f, x0, args, bounds)
+            self.task = Task.of(Call(f, args, True) if has_aux else f, x0, args, **terms)
+        scorers = {
+            str(name): functools.partial(self._score, name, f) for name, f in metrics.items()
+        }
+        self.request = dataclasses.replace(request, metrics=Metrics(scorers))
 
     def run(self, entrant: Entrant, **changes: Any) -> Result:
         """A run with its history. Its parameters are shaped as the user's."""
+        request = dataclasses.replace(self.request, **changes)
         with full_precision():
             if isinstance(entrant, SciPy):
-                return entrant.run(self.task, dataclasses.replace(self.request, **changes))
-            return solve(self.task, dataclasses.replace(self.request, optimizer=entrant, **changes))
+                result = entrant.run(self.task, request)
+            else:
+                result = solve(self.task, dataclasses.replace(request, optimizer=entrant))
+        if request.max_passes is None or result.passes <= request.max_passes:
+            return result
+        # A step's cost is known only once it is taken, so the run is made again without its last.
+        assert result.history is not None
+        affordable = int(np.sum(result.history.passes[1:] <= request.max_passes))
+        return self.run(entrant, **changes | {"max_steps": affordable, "max_passes": None})
 
     def only_scores(self, optimizer: Optimizer) -> bool:
         """Whether each of its steps ends in a full evaluation that is not its own cost."""
@@ -65,21 +85,31 @@ class Contest:
     def reference(self, runs: list[Result]) -> Result:
         """Go on from the lowest point that any run found, until rounding is all that is left."""
         best = min(runs, key=lambda run: run.value if np.isfinite(run.value) else np.inf)
-        size, smooth = len(self.task.start), self.task.nonsmooth is None
-        # With the history on, an entrant's compiled Newton serves here too.
-        newton = Newton() if size <= DENSE_SIZE and smooth and not self.task.is_linear else None
-        for request in Request(newton, _REFERENCE_TOL, history=True), Request():
+        for request in Request(tol=_REFERENCE_TOL, max_steps=_REFERENCE_STEPS), Request():
             task = self.task._replace(start=self.flat(best.params), start_is_given=True)
             with full_precision():
                 best = solve(task, request)
             if best.converged:
                 break
-        return dataclasses.replace(best, history=None)
+        return best
 
-    def flat(self, params: Any, leading: tuple[int, ...] = ()) -> np.ndarray:
-        """Parameters in the user's shape, as vectors."""
-        leaves = [np.reshape(leaf, (*leading, -1)) for leaf in jax.tree.leaves(params)]
-        return np.concatenate(leaves, axis=-1).astype(self.task.start.dtype)
+    def flat(self, params: Any) -> np.ndarray:
+        return self.task.layout.flat("params", params, self.task.start.dtype)
+
+    def iterates(self, run: Result) -> np.ndarray:
+        """A row of flat parameters for each entry of the history."""
+        assert run.history is not None
+        flat, layout = flatten("params", run.history.params, self.task.start.dtype)
+        leaves = np.split(flat, np.cumsum([math.prod(shape) for shape in layout.shapes])[:-1])
+        return np.hstack([leaf.reshape(len(run.history.value), -1) for leaf in leaves])
+
+    def _score(self, name: str, metric: Callable[[Any], Any], params: np.ndarray) -> float:
+        if not np.isfinite(params).all():  # as at the end of a run that diverged
+            return np.nan
+        score = np.asarray(metric(to_host(self.task.layout.unflatten(params))))
+        if score.shape or score.dtype.kind not in "biuf":
+            raise TypeError(f"The metric {name!r} must return one real number, not {score!r}.")
+        return float(score)
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """The objective at each row of `points`."""

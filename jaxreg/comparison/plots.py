@@ -8,42 +8,95 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxreg.figures import finished, literal, new_figure
-from jaxreg.solving.result import Result, Status
+from jaxreg.solving.result import History, Result, Status
 
 _MOST_POINTS = 2000
+# So that lines differ in print too. Seven of them and ten colours make seventy pairs.
+_LINE_STYLES = "-", "--", "-.", ":", (0, (8, 2)), (0, (5, 1.5, 1, 1.5, 1, 1.5)), (0, (2, 3))
 
 
-def convergence_figure(
-    typical: Mapping[str, Result], trials: Mapping[str, Sequence[Result]], optimum: float
-) -> Figure:
-    """Each optimizer's typical run in full colour, and its others faintly, to show their spread."""
-    figure, panels = new_figure(3, width=4.3, sharey=True)
-    low, high = _gap_range(list(typical.values()), optimum)
+def convergence_figure(trials: Mapping[str, Sequence[Result]], reference: Result) -> Figure:
+    """A row of panels for the gap, and one for each metric."""
+    everyone = [run for runs in trials.values() for run in runs]
+    metrics, (low, high) = (
+        list(_history(everyone[0]).metrics),
+        _gap_range(everyone, reference.value),
+    )
+    figure, _ = new_figure(3, 3.9, 1 + len(metrics), sharey="row", sharex="col")
+    rows = np.reshape(np.array(figure.axes, object), (-1, 3))
+
+    def gaps(history: History) -> np.ndarray:
+        return np.clip(np.nan_to_num(history.value - reference.value, nan=high), low, high)
+
     for index, (name, runs) in enumerate(trials.items()):
-        for run in runs:
-            assert run.history is not None
-            gap = np.clip(np.nan_to_num(run.history.value - optimum, nan=high), low, high)
-            shown = np.unique(np.geomspace(1, len(gap), _MOST_POINTS).round().astype(int)) - 1
-            diverged = run.status == Status.DIVERGED
-            style = _line_style(index) | {"alpha": 0.2}
-            if run is typical[name]:
-                label = literal(name) + " (diverged)" * diverged
-                style |= {"alpha": 1, "label": label, "marker": "." if len(gap) < 40 else None}
-            costs = np.arange(len(gap)), run.history.passes, run.history.seconds
-            for axes, cost in zip(panels, costs, strict=True):
-                axes.plot(cost[shown], gap[shown], **style)
-                if diverged:
-                    axes.plot(cost[-1], gap[-1], "x", color=style["color"], markersize=9)
-    by_steps, by_passes, by_time = panels
+        histories, style = list(map(_history, runs)), _line_style(index)
+        diverged = any(run.status == Status.DIVERGED for run in runs)
+        label = literal(name) + " (diverged)" * diverged
+        series = [[*map(gaps, histories)], *([h.metrics[m] for h in histories] for m in metrics)]
+        costs = zip(
+            *((np.arange(len(h.value)), h.passes, h.seconds) for h in histories), strict=True
+        )
+        for column, cost in zip(rows.T, costs, strict=True):
+            for axes, values in zip(column, series, strict=True):
+                _draw_runs(axes, cost, values, style | {"label": label}, diverged)
+    lowest = "optimum" if reference.converged else "lowest value found"
+    rows[0, 0].set(yscale="log", ylabel=f"gap to the {lowest}")
+    for axes, metric in zip(rows[1:, 0], metrics, strict=True):
+        _scale_metric(axes, metric, [_history(run).metrics[metric] for run in everyone])
+    by_steps, by_passes, by_time = rows[-1]
     by_steps.set_xscale("symlog", linthresh=1, linscale=0.3)
-    by_steps.set(xlabel="steps", yscale="log", ylabel="gap to the optimum", xlim=(0, None))
+    by_steps.set(xlabel="steps", xlim=(0, None))
     by_passes.set(xlabel="passes over the data", xscale="log")
     by_time.set(xlabel="seconds", xscale="log")
+    for axes in figure.axes:  # laying out hundreds of small ticks would take seconds
+        axes.minorticks_off()
     return finished(figure)
 
 
+def _draw_runs(
+    axes: Axes, costs: Sequence[Any], values: Sequence[Any], style: dict[str, Any], diverged: bool
+) -> None:
+    """The median at each cost, within the range. A run that has ended keeps its last value."""
+    grid = np.unique(np.concatenate(costs))
+    grid = grid[np.unique(np.geomspace(1, len(grid), _MOST_POINTS).round().astype(int)) - 1]
+    reached = [
+        own[np.maximum(np.searchsorted(cost, grid, side="right") - 1, 0)]
+        for cost, own in zip(costs, values, strict=True)
+    ]
+    median = np.median(reached, axis=0)
+    axes.plot(grid, median, marker="." if len(grid) < 40 else None, **style)
+    if len(reached) > 1:
+        band = np.min(reached, axis=0), np.max(reached, axis=0)
+        axes.fill_between(grid, *band, color=style["color"], alpha=0.2, linewidth=0)
+    if diverged:
+        axes.plot(grid[-1], median[-1], "x", color=style["color"], markersize=9)
+
+
+def _scale_metric(axes: Axes, name: str, series: Sequence[np.ndarray]) -> None:
+    """Logarithmic if it spans decades. A run that blows up leaves the view."""
+    axes.set(ylabel=literal(name))
+    scores = np.concatenate(series)
+    scores = scores[np.isfinite(scores)]
+    if not len(scores):
+        return
+    if scores.min() >= 0 and np.nanmax([own[0] for own in series]) > 5 * scores.min():
+        axes.set_yscale("log", nonpositive="mask")
+    usual = np.nanmax([np.median([own[-1] for own in series]), *(own[0] for own in series)])
+    if scores.min() < usual < scores.min() + 0.01 * np.ptp(scores):
+        bottom = None if axes.get_yscale() == "log" else scores.min() - 0.1 * (usual - scores.min())
+        axes.set_ylim(bottom, 2 * usual - scores.min())
+
+
+def _history(run: Result) -> History:
+    assert run.history is not None
+    return run.history
+
+
 def paths_figure(
-    paths: Mapping[str, np.ndarray], optimum: np.ndarray, values: Callable[[np.ndarray], np.ndarray]
+    paths: Mapping[str, np.ndarray],
+    optimum: np.ndarray,
+    values: Callable[[np.ndarray], np.ndarray],
+    is_proven: bool,
 ) -> Figure:
     figure, axes = new_figure(width=7.5)
     # The view holds the start, the optimum and the iterates near them, but not a run's divergence.
@@ -67,7 +120,7 @@ def paths_figure(
             label=literal(name),
             **_line_style(index),
         )
-    axes.plot(*optimum, "k*", markersize=11, label="optimum")
+    axes.plot(*optimum, "k*", markersize=11, label="optimum" if is_proven else "lowest found")
     axes.set(
         xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="parameter 1", ylabel="parameter 2"
     )
@@ -113,7 +166,7 @@ def profile_figure(ratios_by_cost: Mapping[str, Mapping[str, np.ndarray]]) -> Fi
 
 
 def _line_style(index: int) -> dict[str, Any]:
-    return {"color": f"C{index % 10}", "linestyle": ("-", "--", ":")[index // 10 % 3]}
+    return {"color": f"C{index % 10}", "linestyle": _LINE_STYLES[index % len(_LINE_STYLES)]}
 
 
 def _gap_range(runs: Sequence[Result], optimum: float) -> tuple[float, float]:

@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxreg.comparison.compare import compare
 from jaxreg.comparison.contest import Entrant
-from jaxreg.comparison.report import Column, Report, as_text_table
+from jaxreg.comparison.report import Report
 from jaxreg.comparison.results import Comparison
+from jaxreg.comparison.tables import Field, as_text
 from jaxreg.suite.case import Case
 
 if TYPE_CHECKING:
@@ -17,18 +18,32 @@ if TYPE_CHECKING:
 
 _COSTS = ("passes", "seconds")
 _COLUMNS = [
-    Column("optimizer", "optimizer"),
-    Column("solved", "solved", "{}"),
-    Column("converged", "reported converged", "{}"),
-    Column("fewest_passes", "fewest passes", "{}"),
-    Column("fastest", "fastest", "{}"),
+    Field("optimizer", "optimizer"),
+    Field("solved", "solved", "{}"),
+    Field("converged", "reported converged", "{}"),
+    Field("fewest_passes", "fewest passes", "{}"),
+    Field("fastest", "fastest", "{}"),
 ]
 
 
 def compare_suite(
     cases: Iterable[Case], optimizers: Mapping[str, Entrant], **options: Any
 ) -> "SuiteComparison":
-    """`compare` on each case, such as those of `jaxreg.suite`. Takes the options of `compare`."""
+    """Run `compare` on each of several problems.
+
+    Args:
+        cases: The problems, such as those of `jaxreg.suite`.
+        optimizers: As for `compare`.
+        **options: Those of `compare`.
+
+    Returns:
+        Each case's comparison by its name, with a table and performance profiles of them all.
+
+    Example:
+        >>> cases = [jaxreg.suite.quadratic(condition, size=2) for condition in (10, 1000)]
+        >>> jaxreg.compare_suite(cases, {"default": None}).rows()[0]["solved"]
+        2
+    """
     cases = list(cases)
     if not cases or len({case.name for case in cases}) < len(cases):
         raise ValueError("cases must hold at least one case, and no two with the same name.")
@@ -86,7 +101,7 @@ class SuiteComparison(Mapping[str, Comparison]):
         ]
 
     def __repr__(self) -> str:
-        return f"{as_text_table(_COLUMNS, self.rows())}\n{self._note()}"
+        return f"{as_text(_COLUMNS, self.rows())}\n{self._note()}"
 
     def plot(self) -> "Figure":
         """The share of cases solved within each multiple of the best cost."""

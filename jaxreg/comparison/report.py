@@ -1,19 +1,18 @@
-"""Tables as text, and a comparison as a folder of files."""
+"""A comparison as a folder of files."""
 
 import base64
-import csv
 import io
 import json
-import math
 import platform
 from collections.abc import Iterable, Mapping
 from importlib import metadata, resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jinja2
 
 import jaxreg
+from jaxreg.comparison.tables import Field, Record, as_csv, as_latex
 from jaxreg.runtime.devices import describe_device
 from jaxreg.runtime.files import replacing
 from jaxreg.solving.result import History
@@ -21,36 +20,12 @@ from jaxreg.solving.result import History
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Record = dict[str, Any]
-
 _PACKAGES = ("jax", "jaxlib", "numpy", "scipy", "optax")
 _SERIES = ("value", "grad_norm", "passes", "seconds")
 
 
-class Column(NamedTuple):
-    key: str
-    title: str
-    #: A format for numbers; None for text.
-    form: str | None = None
-
-    def show(self, record: Record) -> str:
-        value = record[self.key]
-        if self.form is None:
-            return str(value)
-        return self.form.format(value) if math.isfinite(value) else "-"
-
-
-def as_text_table(columns: list[Column], records: list[Record]) -> str:
-    def aligned(column: Column) -> list[str]:
-        cells = [column.title, *map(column.show, records)]
-        justify = str.ljust if column.form is None else str.rjust
-        return [justify(cell, max(map(len, cells))) for cell in cells]
-
-    return "\n".join("  ".join(row) for row in zip(*map(aligned, columns), strict=True))
-
-
 class Report(NamedTuple):
-    columns: list[Column]
+    columns: list[Field]
     summary: list[Record]
     note: str
     runs: list[tuple[Record, History]]
@@ -59,13 +34,19 @@ class Report(NamedTuple):
 
     def save(self, folder: str | Path) -> list[Path]:
         setup = _setup()
-        images = {name: _as_png(figure) for name, figure in self.figures.items()}
+        images = {name: _drawn(figure, "png") for name, figure in self.figures.items()}
         contents = {
             "report.html": self._page(setup, images).encode(),
             **{f"{name}.png": image for name, image in images.items()},
-            "summary.csv": _as_csv(self.summary),
-            "runs.csv": _as_csv(record | setup for record, _ in self.runs),
-            "history.csv": _as_csv(self._steps()),
+            **{
+                f"{name}.{form}": _drawn(figure, form)
+                for name, figure in self.figures.items()
+                for form in ("pdf", "svg")
+            },
+            "summary.tex": as_latex(self.columns, self.summary).encode(),
+            "summary.csv": as_csv(self.summary).encode(),
+            "runs.csv": as_csv(record | setup for record, _ in self.runs).encode(),
+            "history.csv": as_csv(self._steps()).encode(),
             "runs.json": self._json(setup).encode(),
         }
         folder = Path(folder)
@@ -80,8 +61,9 @@ class Report(NamedTuple):
             run: Record = {
                 key: record[key] for key in ("problem", "optimizer", "trial") if key in record
             }
-            for step, entry in enumerate(zip(*_series(history).values(), strict=True)):
-                yield {**run, "step": step, **dict(zip(_SERIES, entry, strict=True))}
+            series = _series(history)
+            for step, entry in enumerate(zip(*series.values(), strict=True)):
+                yield {**run, "step": step, **dict(zip(series, entry, strict=True))}
 
     def _json(self, setup: Record) -> str:
         runs = [record | {"history": _series(history)} for record, history in self.runs]
@@ -113,25 +95,18 @@ def _setup() -> Record:
 
 
 def _series(history: History) -> dict[str, list[float]]:
-    return {name: getattr(history, name).tolist() for name in _SERIES}
+    own = {name: getattr(history, name).tolist() for name in _SERIES}
+    return own | {metric_key(name): scores.tolist() for name, scores in history.metrics.items()}
 
 
-def _as_png(figure: "Figure") -> bytes:
+def metric_key(name: str) -> str:
+    """So that no metric takes the place of another column."""
+    return f"metric:{name}"
+
+
+def _drawn(figure: "Figure", form: str) -> bytes:
     image = io.BytesIO()
-    figure.savefig(image, format="png")
+    figure.savefig(image, format=form)
+    # The layout is settled, and finding it again would take as long as drawing.
+    figure.set_layout_engine("none")
     return image.getvalue()
-
-
-def _as_csv(records: Iterable[Record]) -> bytes:
-    def as_text(cell: Any) -> Any:
-        """A spreadsheet would run text that starts like a formula."""
-        risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if risky else cell
-
-    text = io.StringIO()
-    writer = csv.writer(text)
-    for number, record in enumerate(records):
-        if not number:
-            writer.writerow(map(as_text, record))
-        writer.writerow(map(as_text, record.values()))
-    return text.getvalue().encode()

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxreg.comparison.contest import Contest, Entrant
-from jaxreg.comparison.report import Column, Report, as_text_table
+from jaxreg.comparison.report import Report, metric_key
+from jaxreg.comparison.tables import Field, as_text
+from jaxreg.comparison.tuning import last_value
 from jaxreg.solving.result import History, Result, Status
 
 if TYPE_CHECKING:
@@ -25,16 +27,17 @@ _NEAR = 0.01
 _LASTING_STEPS = 5
 
 _COLUMNS = [
-    Column("optimizer", "optimizer"),
-    Column("status", "status"),
-    Column("steps", "steps", "{:,.0f}"),
-    Column("passes", "passes", "{:,.0f}"),
-    Column("compile_seconds", "compile time", "{:.2f} s"),
-    Column("run_seconds", "run time", "{:.3g} s"),
-    Column("gap", "last gap", "{:.1e}"),
+    Field("optimizer", "optimizer"),
+    Field("status", "status"),
+    Field("steps", "steps", "{:,.0f}"),
+    Field("passes", "passes", "{:,.0f}"),
+    Field("compile_seconds", "compile time", "{:.2f} s"),
+    Field("run_seconds", "run time", "{:.3g} s"),
+    Field("gap", "last gap", "{:.1e}"),
 ]
-_SPREAD = [Column("spread_seconds", "spread", "{:.2g} s")]
-_TIMES = [Column(f"seconds_to_{a:.0e}", f"to {a:.0e}", "{:.3g} s") for a in ACCURACIES]
+_TUNED = [Field("tuned", "tuned to", "{:.4g}")]
+_SPREAD = [Field("spread_seconds", "spread", "{:.2g} s")]
+_TIMES = [Field(f"seconds_to_{a:.0e}", f"to {a:.0e}", "{:.3g} s") for a in ACCURACIES]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -50,8 +53,9 @@ class TimedResult(Result):
     def last_value(self) -> float:
         """The value at the last iterate; `value` may be that of an earlier and lower one."""
         # The default method's history holds all of its tries, and it ends with the best of them.
-        last = self.value if self.optimizer is None else self.history.value[-1]
-        return float(last) if np.isfinite(last) else np.inf
+        return (
+            self.value if self.optimizer is None and np.isfinite(self.value) else last_value(self)
+        )
 
     def cost_to_reach(self, value: float, cost: str = "seconds") -> float:
         """The "seconds", "passes" or "steps" spent to get down to `value`; infinite if never."""
@@ -76,11 +80,26 @@ class TimedResult(Result):
 
 
 class Comparison(Mapping[str, TimedResult]):
-    """Maps each optimizer's name to its run of median time. `trials` holds all of its runs."""
+    """What `compare` returns. It maps each optimizer's name to its run of median time.
 
-    def __init__(self, contest: Contest, trials: dict[str, list[TimedResult]]) -> None:
-        self._contest = contest
-        self.trials = trials
+    Attributes:
+        trials: By name, all of the runs, over the seeds and repeats.
+        tuned: By name, the value that won, for each `Tuned` entrant.
+
+    Example:
+        >>> runs = jaxreg.compare(jnp.cosh, {"newton": jaxreg.Newton()}, x0=1.0)
+        >>> round(runs.reference.value, 9), runs.cost_to(1e-6, "steps")
+        (1.0, {'newton': 3.0})
+    """
+
+    def __init__(
+        self,
+        contest: Contest,
+        trials: dict[str, list[TimedResult]],
+        tuned: dict[str, float],
+        grids: dict[str, tuple[float, ...]],
+    ) -> None:
+        self._contest, self.trials, self.tuned, self._grids = contest, trials, tuned, grids
         self.trials = {name: list(map(self._judged, runs)) for name, runs in trials.items()}
 
     def __getitem__(self, name: str) -> TimedResult:
@@ -117,6 +136,7 @@ class Comparison(Mapping[str, TimedResult]):
         return [
             {
                 "optimizer": name,
+                **({"tuned": self.tuned.get(name, np.nan)} if self.tuned else {}),
                 "status": " / ".join(sorted({run.status.label for run in runs})),
                 "steps": float(np.median([run.steps for run in runs])),
                 "passes": float(np.median([run.passes for run in runs])),
@@ -124,19 +144,28 @@ class Comparison(Mapping[str, TimedResult]):
                 "run_seconds": float(np.median([run.seconds for run in runs])),
                 "spread_seconds": float(np.ptp([run.seconds for run in runs])),
                 "gap": float(np.median([self.gap(run.last_value) for run in runs])),
+                **{
+                    metric_key(metric): float(
+                        np.median([r.history.metrics[metric][-1] for r in runs])
+                    )
+                    for metric in self._metrics
+                },
                 **{key: by_name[name] for key, by_name in times.items()},
             }
             for name, runs in self.trials.items()
         ]
 
     def __repr__(self) -> str:
-        return f"{as_text_table(self._columns(), self.rows())}\n{self._note()}"
+        return f"{as_text(self._columns(), self.rows())}\n{self._note()}"
 
     def plot(self) -> "Figure":
-        """The gap against steps, passes over the data and time."""
+        """The gap, and below it any metrics, against steps, passes over the data and time.
+
+        Where there are several runs, a line is their median and a band their range.
+        """
         from jaxreg.comparison.plots import convergence_figure  # matplotlib is slow to import
 
-        return convergence_figure(self, self.trials, self.reference.value)
+        return convergence_figure(self.trials, self.reference)
 
     def plot_paths(self) -> "Figure":
         """The iterates over the objective's contours, for a problem of two parameters."""
@@ -145,10 +174,10 @@ class Comparison(Mapping[str, TimedResult]):
         contest = self._contest
         if len(contest.task.start) != 2:
             raise ValueError(f"Paths can be drawn for 2 parameters, not {len(contest.task.start)}.")
-        paths = {
-            name: contest.flat(run.history.params, (run.steps + 1,)) for name, run in self.items()
-        }
-        return paths_figure(paths, contest.flat(self.reference.params), contest.values)
+        paths = {name: contest.iterates(run) for name, run in self.items()}
+        return paths_figure(
+            paths, contest.flat(self.reference.params), contest.values, self.reference.converged
+        )
 
     def figures(self) -> dict[str, "Figure"]:
         paths = {"paths": self.plot_paths()} if len(self._contest.task.start) == 2 else {}
@@ -163,13 +192,14 @@ class Comparison(Mapping[str, TimedResult]):
     def save(
         self, folder: str | Path, extra_figures: Mapping[str, "Figure"] | None = None
     ) -> list[Path]:
-        """Write CSV and JSON of every run, the plots and an HTML report; return their paths."""
+        """Write an HTML report, the plots, the table in LaTeX, and every run; return the paths."""
         figures = {**self.figures(), **(extra_figures or {})}
         request = self._contest.request
         terms = {
             "tol": request.tol,
             "max_steps": request.max_steps,
-            "optimum": self.reference.value,
+            "max_passes": request.max_passes,
+            "optimum" if self.reference.converged else "lowest value": self.reference.value,
         }
         columns = self._columns() + _TIMES
         note = (
@@ -195,11 +225,25 @@ class Comparison(Mapping[str, TimedResult]):
         )
         return dataclasses.replace(run, status=Status.DIVERGED, message=message)
 
-    def _columns(self) -> list[Column]:
+    def _columns(self) -> list[Field]:
         repeated = any(len(runs) > 1 for runs in self.trials.values())
-        return _COLUMNS[:-1] + _SPREAD * repeated + _COLUMNS[-1:]
+        name, *costs, gap = _COLUMNS
+        metrics = [Field(metric_key(metric), metric, "{:.6g}") for metric in self._metrics]
+        return [name, *_TUNED * bool(self.tuned), *costs, *_SPREAD * repeated, gap, *metrics]
+
+    @property
+    def _metrics(self) -> list[str]:
+        return list(self._contest.request.metrics)
 
     def _note(self) -> str:
+        edges = [
+            f"{name} did best at an end of its values, so try more beyond {self.tuned[name]:.4g}."
+            for name, grid in self._grids.items()
+            if len(grid) > 1 and self.tuned[name] in (min(grid), max(grid))
+        ]
+        return " ".join([self._gap_note(), *edges])
+
+    def _gap_note(self) -> str:
         opening, value = "The gap is from the last iterate to the", f"{self.reference.value:.12g}"
         if self.reference.converged:
             return f"{opening} optimum, {value}, from a tighter solve."
@@ -212,14 +256,8 @@ class Comparison(Mapping[str, TimedResult]):
 class Sweep(Comparison):
     """A comparison of one optimizer over `settings`, the values of one of its settings."""
 
-    def __init__(
-        self,
-        contest: Contest,
-        trials: dict[str, list[TimedResult]],
-        label: str,
-        settings: list[float],
-    ) -> None:
-        super().__init__(contest, trials)
+    def __init__(self, comparison: Comparison, label: str, settings: list[float]) -> None:
+        vars(self).update(vars(comparison))
         self.label, self.settings = label, settings
 
     def plot(self) -> "Figure":
@@ -233,5 +271,5 @@ class Sweep(Comparison):
     def figures(self) -> dict[str, "Figure"]:
         return {"sweep": self.plot()}
 
-    def _columns(self) -> list[Column]:
-        return [Column("optimizer", self.label), *super()._columns()[1:]]
+    def _columns(self) -> list[Field]:
+        return [Field("optimizer", self.label), *super()._columns()[1:]]

@@ -47,9 +47,18 @@ class _Spent(Exception):
 
 @dataclasses.dataclass(frozen=True, init=False)
 class SciPy:
-    """`SciPy("L-BFGS-B", gtol=1e-9)`: a SciPy method, with its options and `tol`, for `compare`.
+    """A SciPy method, as an entrant for `compare`.
 
     SciPy's own tests end the run, as `STOPPED`. It is `CONVERGED` only if it passes jaxreg's test.
+
+    Args:
+        method: A method of `scipy.optimize.minimize`.
+        **options: That method's options, and `tol`.
+
+    Example:
+        >>> runs = jaxreg.compare(jnp.cosh, {"scipy": jaxreg.SciPy("BFGS", gtol=0.1)}, x0=2.0)
+        >>> runs["scipy"].status.label
+        'stopped'
     """
 
     method: str
@@ -62,7 +71,7 @@ class SciPy:
         self._require_known_options()
 
     def run(self, task: Task, request: Request) -> Result:
-        watched = _Watched(task.to_compile().smooth, task.start, request.max_steps)
+        watched = _Watched(task.to_compile().smooth, task.start, request)
         end, ending, message = self._minimize(task, request, watched)
         seconds, history = watched.elapsed(), watched.history()
         if not np.isfinite(history.value[-1]):
@@ -137,7 +146,7 @@ class SciPy:
         method = self.method.lower()
         arguments: dict[str, Any] = self._settings() | {"fun": watched.value_and_grad, "jac": True}
         # `watched` keeps the budget, since some methods would count it in evaluations.
-        if request.max_steps is not None:
+        if request.max_steps is not None or request.max_passes:
             arguments["options"].setdefault("maxfun" if method == "tnc" else "maxiter", _NO_LIMIT)
         if method in _NO_GRADIENT:
             arguments |= {"fun": lambda x: watched.value_and_grad(x)[0], "jac": None}
@@ -145,6 +154,8 @@ class SciPy:
             arguments["hess"] = watched.hessian
         if method in _PRODUCTS:
             arguments["hessp"] = watched.hvp
+        if task.term is not None:
+            raise ValueError(f"SciPy's {self.method} cannot honour a projection or penalty.")
         if task.nonsmooth is not None:
             l1, lower, upper = task.nonsmooth
             if np.any(l1) or method not in _BOUNDS:
@@ -158,8 +169,9 @@ class SciPy:
 class _Watched:
     """An objective for SciPy that counts passes, and scores iterates with the clock stopped."""
 
-    def __init__(self, objective: Objective, start: np.ndarray, max_steps: int | None) -> None:
-        self._max_steps = np.inf if max_steps is None else max_steps
+    def __init__(self, objective: Objective, start: np.ndarray, request: Request) -> None:
+        self._max_steps = np.inf if request.max_steps is None else request.max_steps
+        self._max_passes, self._metrics = request.max_passes or np.inf, request.metrics
         self._objective, self._dtype = objective, start.dtype
         self._costs = objective.costs(len(start))
         self._entries: list[tuple[Any, ...]] = []
@@ -192,14 +204,15 @@ class _Watched:
 
     def step(self, x: np.ndarray, *_: Any) -> None:
         self.record(x)
-        if len(self._entries) > self._max_steps:
+        if len(self._entries) > self._max_steps or self.passes >= self._max_passes:
             raise _Spent
 
     def record(self, x: np.ndarray) -> None:
         seconds, self.last = self.elapsed(), np.array(x)
         value, grad = map(np.asarray, _value_and_grad(self._objective, x.astype(self._dtype)))
+        scores = {name: metric(self.last) for name, metric in self._metrics.items()}
         params = self.last if len(x) <= MAX_LOGGED_PARAMS else None
-        self._entries.append((value, np.linalg.norm(grad), self.passes, params, seconds))
+        self._entries.append((value, np.linalg.norm(grad), self.passes, params, seconds, scores))
         self._began = time.perf_counter() - seconds
 
     def history(self) -> History:

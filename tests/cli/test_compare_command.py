@@ -1,3 +1,4 @@
+import csv
 import re
 
 import numpy as np
@@ -114,3 +115,16 @@ def test_every_named_optimizer_can_be_built():
 def test_the_report_is_not_written_over_the_table(tmp_path):
     np.savetxt(tmp_path / "runs.csv", np.column_stack([K, L]))
     assert "also an input" in run("compare", tmp_path / "runs.csv", "--out", tmp_path).stderr
+
+
+def test_a_budget_tuning_and_held_out_rows(tmp_path):
+    x = np.arange(20.0)
+    np.savetxt(tmp_path / "line.txt", np.column_stack([x, 3 * x + 1]))
+    options = "--optimizer", "fixed-step", "--tune", "--max-passes", 30, "--holdout", 0.25
+    output = run("compare", tmp_path / "line.txt", "--out", tmp_path, *options).stdout
+    (row,) = csv.DictReader((tmp_path / "summary.csv").read_text().splitlines())
+    assert "5 rows are held out" in output
+    # On 15 standardised rows the Hessian is 15 times the identity, so this step is exact.
+    assert float(row["tuned"]) == pytest.approx(1 / 15)
+    assert float(row["passes"]) <= 30
+    assert float(row["metric:held-out loss"]) == pytest.approx(0, abs=1e-20)

@@ -111,7 +111,7 @@ def test_scipy_entrants_take_scipys_own_steps(method):
 
 def test_a_sweep_compiles_once_and_finds_the_stability_limit(compilations):
     def f(x):
-        return 5 * x**2 + 1
+        return 5 * x**2 + 2
 
     with compilations() as compiled:
         runs = jaxreg.sweep(f, jaxreg.GradientDescent, [0.01, 0.1, 0.19, 0.21, 1], x0=1)
