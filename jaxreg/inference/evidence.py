@@ -1,6 +1,7 @@
 """The formulas of inference, applied to a fit's training data."""
 
 import functools
+import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from jaxreg.inference.smoothing import Smoothed, few_rows_have_curvature
 from jaxreg.models.clusters import numbered
 from jaxreg.models.inputs import Inputs
 from jaxreg.objectives.linear import LinearObjective
+from jaxreg.solving.kinks.locating import has_kinks
 from jaxreg.solving.result import Solved, Status
 from jaxreg.wording import words
 
@@ -78,7 +80,17 @@ class Evidence:
 
     def goodness(self) -> Goodness:
         dispersion = self.statistics().dispersion
-        return Goodness.of(self.inputs, self.information, self._sums, dispersion, self._freedom)
+        counts = self._freedom, self._parameters
+        return Goodness.of(self.inputs, self.information, self._sums, dispersion, *counts)
+
+    def checksum(self) -> int:
+        """Of the targets and weights, in float32 so that fits in either precision agree."""
+        data = self.inputs.problem.data.on_host()
+        weights = np.ones(data.rows) if data.weights is None else data.weights
+        total = int(self._are_counts and np.any(weights != 1))
+        for values in data.counted_targets(), weights:
+            total = zlib.crc32(np.ascontiguousarray(values, np.float32).data, total)
+        return total
 
     def influence(self, is_smoothed: bool) -> Influence:
         information, problem, sums = self.information, self.inputs.problem, self._sums
@@ -95,7 +107,7 @@ class Evidence:
     def needs_smoothing(self) -> bool:
         loss = self.inputs.problem.loss
         if loss.likelihood and (loss.mean or loss.classes or loss.dispersion):
-            return False
+            return has_kinks(self.information.objective)
         if self.information.objective.loss.is_quadratic:
             return False
         return few_rows_have_curvature(self.information, self._are_counts)

@@ -1,6 +1,5 @@
 """How well a model fits: its likelihood, its deviance or R², and how much the targets vary."""
 
-import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from jaxreg.inference.deviance import least_losses
 from jaxreg.inference.information import Information
 from jaxreg.inference.pearson import Sums, Variance
 from jaxreg.inference.rows import FittedRows
+from jaxreg.matrices.features import is_on_devices
 from jaxreg.models.inputs import Inputs
 from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.rowwise import RowObjective
@@ -35,8 +35,6 @@ class Goodness(NamedTuple):
     parameters: float = 0.0
     #: Minus the log-likelihood of a quadratic loss with a dispersion, up to a constant.
     profiled_loss: float | None = None
-    #: Of the targets and weights, to tell whether two fits share them.
-    checksum: int | None = None
 
     @classmethod
     def of(
@@ -46,24 +44,26 @@ class Goodness(NamedTuple):
         sums: Sums,
         dispersion: float | None,
         freedom: float,
+        parameters: float,
     ) -> "Goodness":
         problem, objective = inputs.problem, information.objective
-        loss, parameters = problem.loss, information.degrees_of_freedom
+        loss = problem.loss
         if not (loss.likelihood or _is_squares(objective)):
             return cls()
-        rows = FittedRows.of(problem, objective.users_params(information.centred)).counted()
-        figures: dict[str, Any] = {"parameters": parameters, "checksum": _checksum(inputs, rows)}
-        if _is_squares(objective):
-            figures["deviance"], figures["r_squared"] = _squares(problem, rows)
-        else:
-            least = sum(p.weights @ least_losses(p, bool(loss.classes)) for p in rows.parts())
-            figures["deviance"] = np.maximum(2 * (sums.loss - least), 0)
-        if loss.likelihood and inputs.weight_kind != "sampling":
-            figures |= _likelihood(inputs, objective, sums, dispersion, figures["deviance"])
-            if not problem.l2:
-                figures["aic"] = 2 * (parameters - figures["log_likelihood"])
-            if dispersion is None and freedom:
+        figures: dict[str, Any] = {"parameters": parameters, "deviance": np.nan}
+        has_likelihood = loss.likelihood and inputs.weight_kind != "sampling"
+        if not is_on_devices(problem.data.X):  # where the rows are to stay
+            rows = FittedRows.of(problem, objective.users_params(information.centred)).counted()
+            if _is_squares(objective):
+                figures["deviance"], figures["r_squared"] = _squares(problem, rows)
+            else:
+                least = sum(p.weights @ least_losses(p, bool(loss.classes)) for p in rows.parts())
+                figures["deviance"] = np.maximum(2 * (sums.loss - least), 0)
+            if has_likelihood and dispersion is None and freedom:
                 figures["overdispersion"] = _overdispersion(inputs, rows, freedom)
+        if has_likelihood:
+            figures |= _likelihood(inputs, objective, sums, dispersion, figures["deviance"])
+            figures["aic"] = np.nan if problem.l2 else 2 * (parameters - figures["log_likelihood"])
         return cls(**{name: np.asarray(x).item() for name, x in figures.items() if np.isfinite(x)})
 
 
@@ -121,11 +121,3 @@ def _overdispersion(inputs: Inputs, rows: FittedRows, freedom: float) -> float:
     squares = sum(p.weights @ variance.residuals(*p[:3])[:, 0] ** 2 for p in rows.parts())
     usual = max(_OVERDISPERSED, 1 + _BEYOND_CHANCE * np.sqrt(2 / freedom))
     return squares / freedom if squares / freedom > usual else np.nan
-
-
-def _checksum(inputs: Inputs, rows: FittedRows) -> int:
-    """In float32, so that fits in either precision agree."""
-    total = int(inputs.weight_kind == "counts" and np.any(rows.weights != 1))
-    for values in rows.targets, rows.weights:
-        total = zlib.crc32(np.ascontiguousarray(values, np.float32).data, total)
-    return total

@@ -39,6 +39,7 @@ class Inference:
     known_smoothing: bool | None = None
     known_dominated: list[tuple[int, float]] | None = None
     known_goodness: Goodness | None = None
+    known_checksum: int | None = None
     evidence: Evidence | None = None
 
     @classmethod
@@ -141,6 +142,13 @@ class Inference:
             with full_precision():
                 self.known_goodness = self.evidence_for("The summary").goodness()
         return self.known_goodness
+
+    def checksum(self) -> int | None:
+        """What tells whether two fits are to the same rows. None if a file lacks it."""
+        if self.known_checksum is None and self.evidence is not None:
+            with full_precision():
+                self.known_checksum = self.evidence.checksum()
+        return self.known_checksum
 
     def evidence_for(self, purpose: str) -> Evidence:
         if self.evidence is None:

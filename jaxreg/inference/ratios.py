@@ -43,7 +43,7 @@ def likelihood_ratio(small: Fitted, large: Fitted) -> JointTest:
             f"The fits are to different rows: {small.rows:,} and {large.rows:,} of them. "
             "If missing values were dropped, drop the same rows from both."
         )
-    if less.checksum != more.checksum:
+    if small.inference.checksum() != large.inference.checksum():
         raise ValueError("The fits are to different rows: their targets or weights differ.")
     freedom = round(more.parameters - less.parameters)
     if freedom < 1:
@@ -86,10 +86,9 @@ def _goodness(name: str, fit: Fitted) -> Goodness:
     require_likelihood(fit, "A likelihood-ratio test", fit.inference.clusters, instead)
     if fit.l2:
         raise ValueError(f"A likelihood-ratio test needs unpenalised fits, but {name} has l2.")
-    goodness = fit.inference.goodness()
-    if goodness.checksum is None:
-        raise ValueError(f"{name} comes from an older file that lacks what this needs; fit again.")
-    return goodness
+    if fit.inference.checksum() is None:
+        raise ValueError(f"{name} was stored without what this needs; fit and save it again.")
+    return fit.inference.goodness()
 
 
 def _lies_outside(small: Fitted, large: Fitted) -> bool:

@@ -71,6 +71,7 @@ def write(fit: Fitted, path: str | os.PathLike[str]) -> None:
         "dominated": inference.known_dominated,
         "has_offset": fit.has_offset,
         "statistics": statistics,
+        "checksum": statistics and inference.checksum(),
     }
     arrays = {
         "description": np.frombuffer(json.dumps(description).encode(), np.uint8),
@@ -152,6 +153,7 @@ def _fields(
         bool(description["needs_smoothing"]),
         dominated and [(range(len(flat))[j], float(count)) for j, count in dominated],
         statistics and _part(Goodness, statistics),
+        description.get("checksum"),
     )
     return {
         **{name: kind(description[name]) for name, kind in _PLAIN_FIELDS.items()},

@@ -78,3 +78,13 @@ def test_a_free_column_separates_under_a_penalty(own, rows):
     expected = jaxreg.fit(own.bernoulli, X[["a"]][3:], y[3:], l2=5).summary()
     found = fit.summary()
     close([found.estimate[::2], found.std_error[::2]], [expected.estimate, expected.std_error])
+
+
+def test_a_likelihood_with_a_kink(rows):
+    laplace = jaxreg.loss(lambda z, y: jnp.abs(y - z), likelihood=True, mean=lambda z: z)
+    small, fit = (jaxreg.fit(laplace, rows, formula=f"size ~ {t}") for t in ("a", "a + g"))
+    bare = jaxreg.fit(laplace.function, rows, formula="size ~ a + g")
+    close(fit.summary().std_error, bare.summary().std_error)
+    assert jaxreg.likelihood_ratio(small, fit).freedom == 2
+    with pytest.raises(ValueError, match="curves at most rows"):
+        fit.summary(intervals="profile")

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.inference.reporting import remarks
 from jaxreg.inference.fitted import Fitted
 from jaxreg.inference.naming import extra_names, parameter_names, parameters_of, term_places
 from jaxreg.inference.profile import profile_margins
 from jaxreg.inference.ratios import require_likelihood
+from jaxreg.inference.reporting import remarks
 from jaxreg.inference.reporting.summary import FoldedTerm, Summary, wald_summary
 from jaxreg.inference.reporting.thresholds import thresholds
 from jaxreg.inference.uncertainty import Uncertainty, critical_values
@@ -66,6 +66,8 @@ def _require_profile(fit: Fitted, kind: str | None, options: dict[str, Any]) -> 
     require_likelihood(fit, purpose, has_clusters, instead)
     if kind not in (None, "model"):
         raise ValueError(f"{purpose} takes the model as true, so it cannot go with {kind} errors.")
+    if fit.inference.needs_smoothing():
+        raise ValueError(f"{purpose} needs a loss that curves at most rows; {instead}.")
     if fit.inference.evidence_for(purpose).bounds is not None:
         raise ValueError(f"{purpose} needs a fit without bounds; {instead}.")
 
