@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, stdtrit
 
 import jaxreg
 from experiments.report import describe_setup, markdown_table
 from jaxreg import losses
 
 SLOPE = 0.5
-HUBER = losses.huber()
+HUBER, MEDIAN, UPPER_DECILE = losses.huber(), losses.quantile(0.5), losses.quantile(0.9)
 
 
 def bare_squared(z, y):
@@ -29,6 +29,10 @@ def bare_logistic(z, y):
 
 def log_cosh(z, y):
     return jnp.logaddexp(z - y, y - z)
+
+
+def kinked_square(z, y):
+    return jnp.abs(z - y) + (z - y) ** 2 / 400
 
 
 def skewed(random: np.random.Generator, rows: int) -> dict[str, Any]:
@@ -72,6 +76,12 @@ def one_noisy_group(random: np.random.Generator, rows: int) -> dict[str, Any]:
     return {"X": x[:, None], "y": SLOPE * x + np.where(x, 100, 1) * random.normal(size=rows)}
 
 
+def fanning(random: np.random.Generator, rows: int) -> dict[str, Any]:
+    """Heavy-tailed noise that grows with x, and has its upper decile at zero."""
+    x, noise = random.uniform(0, 2, rows), random.standard_t(3, rows) - stdtrit(3, 0.9)
+    return {"X": x[:, None], "y": SLOPE * x + (0.5 + x) * noise}
+
+
 class Case(NamedTuple):
     loss: Any
     draw: Callable[[np.random.Generator, int], dict[str, Any]]
@@ -86,6 +96,11 @@ CASES = {
     "Residuals of 100, `huber()`": Case(HUBER, noisy, 50),
     "Residuals of 100, a bare log cosh": Case(log_cosh, noisy, 50),
     "Residuals of 100 in one group, `huber()`": Case(HUBER, one_noisy_group, 60),
+    "Residuals of 100, the median": Case(MEDIAN, noisy, 50),
+    "Skewed and heteroscedastic, the median": Case(MEDIAN, skewed, 50),
+    "Clusters of 20 rows, the median": Case(MEDIAN, clustered, 400),
+    "Fanning out, the upper decile": Case(UPPER_DECILE, fanning, 100),
+    "Residuals of 100, a bare kink plus a square": Case(kinked_square, noisy, 50),
 }
 MANY_ROWS = 2000
 

@@ -13,6 +13,7 @@ from jaxreg.inference.information import Information
 from jaxreg.inference.residuals import Batches, Terms, straight_shares
 from jaxreg.models.weighting import Weighting
 from jaxreg.objectives.rowwise import RowObjective
+from jaxreg.solving.kinks.locating import has_kinks
 
 # A row is straight below this share of the typical curvature. Such rows matter once they hold
 # this share of the squared slopes. Under a likelihood with a mean, they hold about 1%.
@@ -30,6 +31,8 @@ _FLAT = 1e-12
 def few_rows_have_curvature(information: Information, are_counts: bool) -> bool:
     """Whether that is so for some parameter. For most losses, one cheap pass shows it is not."""
     objective, params, root = information.objective, information.centred, information.root
+    if has_kinks(objective):  # all their curvature lies at points, where no derivative sees it
+        return True
     if not np.any(straight_shares(objective, params, _STRAIGHT) > _STRAIGHT_SHARE):
         return False
     if information.is_flat:
