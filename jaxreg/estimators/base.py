@@ -113,3 +113,8 @@ def mixed(strength: Any, l1_ratio: float) -> dict[str, Any]:
     if l1_ratio > 1:
         raise ValueError(f"l1_ratio must be from 0 to 1, not {l1_ratio}.")
     return {"l2": strength * (1 - l1_ratio), "l1": strength * l1_ratio}
+
+
+def total_weight(X: Any, weights: Any) -> float:
+    """What turns a penalty against the mean loss into one against the sum."""
+    return X.shape[0] if weights is None else weights.sum()

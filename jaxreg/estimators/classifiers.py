@@ -80,6 +80,18 @@ class Classifier(_LinearClassifier):
 
     The loss sees the classes as 0, 1, …. One for a scalar z is fitted to each class against the
     rest, if there are more than two. Probabilities take the loss as a negative log-likelihood.
+
+    Args:
+        loss: A function of z and y, such as one of `jaxreg.losses`.
+        l2, l1: The penalties, against the sum of the rows' losses.
+        extra: Starting values of the loss's further parameters.
+        optimizer: One to use in place of the default method.
+
+    Example:
+        >>> from jaxreg.estimators import Classifier
+        >>> X, y = [[0], [1], [2], [3], [4], [5]], ["no", "no", "no", "yes", "yes", "yes"]
+        >>> Classifier(jaxreg.losses.hinge).fit(X, y).predict([[1], [4]]).tolist()
+        ['no', 'yes']
     """
 
     loss: Any = None
@@ -159,6 +171,17 @@ class LogisticRegression(_Logistic):
 
     The penalty is alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2). `C`, if given, sets
     `alpha` to 1/C.
+
+    Args:
+        alpha: The strength of the penalty; 0 for none.
+        l1_ratio: The share of it that is ‖w‖₁.
+        class_weight: A weight for each label, or "balanced".
+
+    Example:
+        >>> from jaxreg.estimators import LogisticRegression
+        >>> X, y = [[0], [1], [2], [3], [4], [5]], ["no", "no", "no", "yes", "yes", "yes"]
+        >>> LogisticRegression().fit(X, y).predict_proba([[2.5]]).round(4)
+        array([[0.5, 0.5]])
     """
 
     _: KW_ONLY
@@ -181,6 +204,16 @@ class LogisticRegressionCV(_Logistic):
 
     `alphas`, or `Cs`, lists the candidates; a whole number means so many from 1e4 to 1e-4.
     `scoring` is accuracy by default. `scores_` has the shape (folds, ratios, alphas).
+
+    Args:
+        l1_ratios: The shares of the penalty for ‖w‖₁ to try.
+        cv: A number of folds, by default 5; a splitter; or pairs of training and test rows.
+
+    Example:
+        >>> from jaxreg.estimators import LogisticRegressionCV
+        >>> X, y = [[0], [1], [2], [3], [4], [5]], ["no", "no", "no", "yes", "yes", "yes"]
+        >>> LogisticRegressionCV(alphas=[10, 1], cv=3, scoring="neg_log_loss").fit(X, y).alpha_
+        1.0
     """
 
     _: KW_ONLY

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from jaxreg import losses
-from jaxreg.estimators.base import LinearModel, mixed
+from jaxreg.estimators.base import LinearModel, mixed, total_weight
 from jaxreg.estimators.scoring import drawn_splits, fold_scores, predicting, score
 from jaxreg.losses.facts import as_loss
 from jaxreg.objectives.problem import Problem
@@ -17,17 +17,18 @@ from jaxreg.runtime.checks import require_number
 from jaxreg.runtime.kernels import in_blocks
 
 
-class _LinearRegressor(RegressorMixin, LinearModel):
+class LinearRegressor(RegressorMixin, LinearModel):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y, weights = self._checked(X, y, sample_weight, multi_output=True, y_numeric=True)
+        """Fit to X, which is dense or sparse, and y, with a weight for each row if given."""
+        several = self.__sklearn_tags__().target_tags.multi_output
+        X, y, weights = self._checked(X, y, sample_weight, multi_output=several, y_numeric=True)
         problems = self._problems(X, y.reshape(len(y), -1).T, weights)
-        lower = np.where(np.arange(problems[0].size) < X.shape[1], 0, -np.inf)
-        fits = self._solve(problems, (lower, None) if getattr(self, "positive", False) else None)
+        fits = self._solve(problems, self._bounds(problems[0]))
         self.rank_ = fits[0].rank
         if len(fits) == 1 and not (y.ndim == 2 and isinstance(self, LinearRegression)):
             self.coef_, self.n_iter_ = self.coef_[0], fits[0].steps
@@ -35,16 +36,34 @@ class _LinearRegressor(RegressorMixin, LinearModel):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """The prediction for each row of X."""
         return self._linear_predictor(X)
+
+    def _bounds(self, problem: Problem) -> Any:
+        if not getattr(self, "positive", False):
+            return None
+        return np.where(problem.arrangement.is_coefficient, 0, -np.inf), None
 
     def _problems(self, X: Any, targets: np.ndarray, weights: Any) -> list[Problem]:
         return [self._problem(losses.squared, X, y, weights) for y in targets]
 
 
-class Regressor(_LinearRegressor):
+class Regressor(LinearRegressor):
     """A linear model with any row loss, by default the squared one. Parameters are `fit`'s.
 
     `predict` gives the mean, if the loss declares one.
+
+    Args:
+        loss: A function of z and y, such as one of `jaxreg.losses`.
+        l2, l1: The penalties, against the sum of the rows' losses.
+        extra: Starting values of the loss's further parameters.
+        optimizer: One to use in place of the default method.
+
+    Example:
+        >>> from jaxreg.estimators import Regressor
+        >>> model = Regressor(jaxreg.losses.poisson).fit([[0], [0], [1], [1]], [1, 3, 5, 7])
+        >>> model.predict([[0], [1]]).round(4)
+        array([2., 6.])
     """
 
     loss: Any = None
@@ -69,7 +88,7 @@ class Regressor(_LinearRegressor):
         return [self._problem(loss, X, y, weights, **options) for y in targets]
 
 
-class _LeastSquares(_LinearRegressor):
+class LeastSquares(LinearRegressor):
     _: KW_ONLY
     #: Keeps the coefficients at or above zero.
     positive: bool = False
@@ -77,15 +96,35 @@ class _LeastSquares(_LinearRegressor):
     copy_X: bool = True
 
 
-class LinearRegression(_LeastSquares):
-    """Least squares. `n_jobs` has no effect."""
+class LinearRegression(LeastSquares):
+    """Least squares. `n_jobs` has no effect.
+
+    Args:
+        positive: Whether to keep the coefficients at or above zero.
+
+    Example:
+        >>> from jaxreg.estimators import LinearRegression
+        >>> X, y = [[-1], [0], [1]], [1, 3, 5]
+        >>> LinearRegression().fit(X, y).coef_.round(4)
+        array([2.])
+    """
 
     _: KW_ONLY
     n_jobs: int | None = None
 
 
-class Ridge(_LeastSquares):
-    """Minimises ‖y − Xw − b‖² + alpha·‖w‖². `solver` and `random_state` have no effect."""
+class Ridge(LeastSquares):
+    """Minimises ‖y − Xw − b‖² + alpha·‖w‖². `solver` and `random_state` have no effect.
+
+    Args:
+        alpha: The strength of the penalty, or one for each target.
+
+    Example:
+        >>> from jaxreg.estimators import Ridge
+        >>> X, y = [[-1], [0], [1]], [1, 3, 5]
+        >>> Ridge(alpha=2).fit(X, y).coef_.round(4)
+        array([1.])
+    """
 
     alpha: Any = 1.0
     _: KW_ONLY
@@ -104,10 +143,19 @@ class Ridge(_LeastSquares):
         return [problem.varied(l2=alpha) for problem, alpha in zip(problems, alphas, strict=True)]
 
 
-class Lasso(_LeastSquares):
+class Lasso(LeastSquares):
     """Minimises ‖y − Xw − b‖²/2n + alpha·‖w‖₁.
 
     `precompute`, `selection` and `random_state` have no effect.
+
+    Args:
+        alpha: The strength of the penalty.
+
+    Example:
+        >>> from jaxreg.estimators import Lasso
+        >>> X, y = [[-1], [0], [1]], [1, 3, 5]
+        >>> Lasso(alpha=1).fit(X, y).coef_.round(4)
+        array([0.5])
     """
 
     alpha: float = 1.0
@@ -118,22 +166,46 @@ class Lasso(_LeastSquares):
 
     def _problems(self, X: Any, targets: np.ndarray, weights: Any) -> list[Problem]:
         require_number("alpha", self.alpha)
-        strength = self.alpha * (X.shape[0] if weights is None else weights.sum())
+        strength = self.alpha * total_weight(X, weights)
         penalties = mixed(strength, getattr(self, "l1_ratio", 1.0))
         return [problem.varied(**penalties) for problem in super()._problems(X, targets, weights)]
 
 
 class ElasticNet(Lasso):
-    """`Lasso`, with the penalty alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2)."""
+    """`Lasso`, with the penalty alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2).
+
+    Args:
+        alpha: The strength of the penalty.
+        l1_ratio: From 0, for ridge regression, to 1, for the lasso.
+
+    Example:
+        >>> from jaxreg.estimators import ElasticNet
+        >>> X, y = [[-1], [0], [1]], [1, 3, 5]
+        >>> ElasticNet(alpha=1, l1_ratio=0.5).fit(X, y).coef_.round(4)
+        array([0.7143])
+    """
 
     _: KW_ONLY
     l1_ratio: float = 0.5
 
 
-class RidgeCV(_LinearRegressor):
+class RidgeCV(LinearRegressor):
     """`Ridge`, with `alpha_` chosen by exact leave-one-out or, given `cv`, over folds.
 
     `gcv_mode` has no effect.
+
+    Args:
+        alphas: The candidates.
+        cv: A number of folds, a splitter, or pairs of training and test rows.
+        scoring: One of scikit-learn's scorers.
+        alpha_per_target: Whether each target chooses its own.
+        store_cv_results: Whether to keep each row's leave-one-out result in `cv_results_`.
+
+    Example:
+        >>> from jaxreg.estimators import RidgeCV
+        >>> X, y = [[-1], [0], [1]], [1, 3, 5]
+        >>> RidgeCV(alphas=[0.1, 1, 10]).fit(X, y).alpha_
+        0.1
     """
 
     alphas: Any = (0.1, 1.0, 10.0)

@@ -1,4 +1,4 @@
-"""A Hessian for losses that are straight at most rows, as Huber's is far beyond `delta`.
+"""A Hessian for losses that are straight at most rows, as a quantile's or Huber's is.
 
 The few curved rows are then those that the fit passes through, and they say little about how fast
 the gradient changes over the estimate's own uncertainty. So each row's curvature becomes its
@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.inference.batches import Batches, BatchTerms
 from jaxreg.inference.information import Information
-from jaxreg.inference.residuals import Batches, Terms, straight_shares
+from jaxreg.inference.scores import straight_shares
 from jaxreg.models.weighting import Weighting
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.solving.kinks.locating import has_kinks
+from jaxreg.solving.kinks.split import off_kinks
 
 # A row is straight below this share of the typical curvature. Such rows matter once they hold
 # this share of the squared slopes. Under a likelihood with a mean, they hold about 1%.
@@ -70,6 +72,7 @@ class Smoothed(Batches):
     def of(cls, information: Information, are_counts: bool) -> tuple["Smoothed", np.ndarray]:
         """With the basis that the smoothed Hessian gives; and the directions that stay flat."""
         objective, params = information.objective, information.centred
+        objective = off_kinks(objective, params) if has_kinks(objective) else objective
         basis = information.design_root()
         hessian, widths = _settled(Batches(objective, params, basis), are_counts)
         values, vectors = np.linalg.eigh(hessian)
@@ -78,7 +81,7 @@ class Smoothed(Batches):
         flat = vectors[:, ~curved].T @ basis
         return cls(objective, params, root.astype(basis.dtype), widths), flat
 
-    def terms(self, rows: np.ndarray) -> Terms:
+    def terms(self, rows: np.ndarray) -> BatchTerms:
         terms = super().terms(rows)
         return terms._replace(curvatures=_averaged(self, rows, terms, self._widths[rows]))
 
@@ -91,7 +94,7 @@ def _settled(batches: Batches, are_counts: bool) -> tuple[np.ndarray, np.ndarray
         Weighting(batches.weights, are_counts),
     )
     outputs = objective.loss.outputs or 1
-    penalty = (basis * objective.l2 * objective.penalised()) @ basis.T
+    penalty = (basis * objective.penalty()) @ basis.T
     # The covariance of the gradient; and the same if every slope had unit variance.
     middle, unit_middle, bend = np.zeros(penalty.shape), np.zeros(penalty.shape), 0.0
     for rows in batches.split():
@@ -123,7 +126,9 @@ def _settled(batches: Batches, are_counts: bool) -> tuple[np.ndarray, np.ndarray
     return hessian, widths
 
 
-def _averaged(batches: Batches, rows: np.ndarray, terms: Terms, widths: np.ndarray) -> np.ndarray:
+def _averaged(
+    batches: Batches, rows: np.ndarray, terms: BatchTerms, widths: np.ndarray
+) -> np.ndarray:
     """The curvatures, by differences of slopes along each output where those are finite."""
     curvatures, outputs = terms.curvatures.copy(), widths.shape[1]
     for output, unit in enumerate(np.eye(curvatures.shape[1])[:outputs]):

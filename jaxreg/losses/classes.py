@@ -34,7 +34,13 @@ _for_many_classes = _for_classes(
 
 @_for_two_classes(mean=jax.nn.sigmoid)
 def logistic(z: jax.Array, y: jax.Array) -> jax.Array:
-    """log(1 + eᶻ) − y·z: logistic regression, with z the log-odds of y = 1."""
+    """log(1 + eᶻ) − y·z: logistic regression, with z the log-odds of y = 1.
+
+    Example:
+        >>> X, y = [[0], [0], [1], [1], [1], [1]], [0, 1, 0, 1, 1, 1]
+        >>> jaxreg.fit(jaxreg.losses.logistic, X, y).predict([[0], [1]]).round(4)
+        array([0.5 , 0.75])
+    """
     # The loss is symmetric under (z, y) → (−z, 1 − y). Working on the negative side keeps both
     # tails of every derivative; `where`, unlike `abs` and `maximum`, keeps the slope at z = 0.
     mirrored = z > 0
@@ -45,7 +51,13 @@ def logistic(z: jax.Array, y: jax.Array) -> jax.Array:
 
 @_for_two_classes(mean=jax.scipy.special.ndtr)
 def probit(z: jax.Array, y: jax.Array) -> jax.Array:
-    """Probit regression: y is 1 with probability Φ(z)."""
+    """Probit regression: y is 1 with probability Φ(z).
+
+    Example:
+        >>> X, y = [[0], [0], [1], [1], [1], [1]], [0, 1, 0, 1, 1, 1]
+        >>> jaxreg.fit(jaxreg.losses.probit, X, y).predict([[0], [1]]).round(4)
+        array([0.5 , 0.75])
+    """
     # An outcome that has no share is given a harmless z, since its log could be infinite.
     ones, zeros = log_normal_cdf(jnp.where(y == 0, 0, z)), log_normal_cdf(jnp.where(y == 1, 0, -z))
     return -y * ones - (1 - y) * zeros
@@ -53,13 +65,25 @@ def probit(z: jax.Array, y: jax.Array) -> jax.Array:
 
 @loss(classify=_side, domain=lambda y: (y == 0) | (y == 1), targets="0 or 1")
 def hinge(z: jax.Array, y: jax.Array) -> jax.Array:
-    """max(0, 1 − z) if y is 1, and max(0, 1 + z) if it is 0: a support vector machine."""
+    """max(0, 1 − z) if y is 1, and max(0, 1 + z) if it is 0: a support vector machine.
+
+    Example:
+        >>> fit = jaxreg.fit(jaxreg.losses.hinge, [[0], [1], [5], [9]], [0, 0, 1, 1], l2=1)
+        >>> fit.params.round(4)  # z is -1 and 1 at the nearest rows
+        array([ 0.5, -1.5])
+    """
     return jnp.maximum(1 - (2 * y - 1) * z, 0)
 
 
 @_for_many_classes(mean=jax.nn.softmax, classes="unordered", outputs=lambda y: int(y.max()) + 1)
 def multinomial(z: jax.Array, y: jax.Array) -> jax.Array:
-    """log Σ exp(z) − z[y]: softmax regression, with one z for each class."""
+    """log Σ exp(z) − z[y]: softmax regression, with one z for each class.
+
+    Example:
+        >>> X, y = [[0], [0], [0], [0], [1], [1], [1]], list("aabcabc")
+        >>> jaxreg.fit(jaxreg.losses.multinomial, X, y).predict([[0]]).round(4)
+        array([[0.5 , 0.25, 0.25]])
+    """
     classes = jnp.arange(z.shape[-1])
     # Leaving the leading class out of the sums keeps the digits of a probability near 1.
     leads = classes == jnp.argmax(z, axis=-1, keepdims=True)
@@ -79,6 +103,11 @@ def ordinal(z: jax.Array, y: jax.Array, extra: Any) -> jax.Array:
 
     The first threshold is 0, as the intercept does its work. `extra["log_gaps"]` holds the logs of
     the distances from each threshold to the next.
+
+    Example:
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 1, 1, 2] * 2
+        >>> jaxreg.fit(jaxreg.losses.ordinal, X, y).predict([[0]]).round(4)
+        array([[0.25, 0.5 , 0.25]])
     """
     gaps = jnp.exp(jnp.asarray(extra["log_gaps"], z.dtype))
     inner_classes, own = jnp.arange(1, len(gaps) + 1), jnp.asarray(y)[..., None]

@@ -20,13 +20,25 @@ _for_counts = loss(
 
 @_for_counts(pooled_constant=lambda y, time: gammaln(time * y + 1) - time * y * jnp.log(time))
 def poisson(z: jax.Array, y: jax.Array) -> jax.Array:
-    """eᶻ − y·z: Poisson regression."""
+    """eᶻ − y·z: Poisson regression.
+
+    Example:
+        >>> fit = jaxreg.fit(jaxreg.losses.poisson, [[0], [0], [1], [1]], [1, 3, 5, 7])
+        >>> fit.predict([[0], [1]]).round(4)
+        array([2., 6.])
+    """
     return jnp.exp(z) - y * jnp.where(y == 0, 0.0, z)
 
 
 @_for_counts(extra={"log_alpha": 0.0})
 def negative_binomial(z: jax.Array, y: jax.Array, extra: Any) -> jax.Array:
-    """Counts with variance μ + α·μ², where log α is the fitted `extra["log_alpha"]`."""
+    """Counts with variance μ + α·μ², where log α is the fitted `extra["log_alpha"]`.
+
+    Example:
+        >>> fit = jaxreg.fit(jaxreg.losses.negative_binomial, [[0], [0], [1], [1]], [0, 8, 1, 19])
+        >>> fit.predict([[0], [1]]).round(4)
+        array([ 4., 10.])
+    """
     log_alpha, y = jnp.asarray(extra["log_alpha"], z.dtype), jnp.asarray(y, z.dtype)
     successes = jnp.exp(-log_alpha)
     spread = (successes + y) * softplus(z + log_alpha)

@@ -23,7 +23,13 @@ RowLoss = Callable[..., Any]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Loss:
-    """A row loss and its facts. All are optional: a bare function is a loss too."""
+    """A row loss and its facts. All are optional: a bare function is a loss too.
+
+    Example:
+        >>> absolute = jaxreg.losses.Loss(lambda z, y: jnp.abs(z - y))
+        >>> absolute(np.array([1.0, 5.0]), 2)
+        array([1., 3.])
+    """
 
     function: RowLoss
     #: Maps z to the target's mean, for `Fit.predict`. Without it, the prediction is z.
@@ -92,7 +98,22 @@ class Loss:
 
 
 def loss(function: RowLoss | None = None, **facts: Any) -> Any:
-    """Declare facts about a row loss, as in `@loss(mean=jnp.exp)`. `Loss` lists them."""
+    """Declare facts about a row loss, as in `@loss(mean=jnp.exp)`. `Loss` lists them.
+
+    Args:
+        function: One row's loss, as a function of z and y. Without it, this returns a decorator.
+        **facts: Any of the fields of `Loss`.
+
+    Returns:
+        The `Loss`.
+
+    Example:
+        >>> @jaxreg.loss(mean=jnp.exp)
+        ... def poisson(z, y):
+        ...     return jnp.exp(z) - y * z
+        >>> jaxreg.fit(poisson, [[0], [0], [1], [1]], [1, 3, 5, 7]).predict([[1]]).round(4)
+        array([6.])
+    """
     return functools.partial(loss, **facts) if function is None else Loss(function, **facts)
 
 

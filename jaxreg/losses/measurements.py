@@ -21,7 +21,13 @@ from jaxreg.runtime.checks import require_number
     quadratic=True,
 )
 def squared(z: jax.Array, y: jax.Array) -> jax.Array:
-    """½(z − y)²: least squares, or ridge regression with `l2`."""
+    """½(z − y)²: least squares, or ridge regression with `l2`.
+
+    Example:
+        >>> fit = jaxreg.fit(jaxreg.losses.squared, [[0], [0], [1], [1]], [1, 3, 5, 7])
+        >>> fit.predict([[0], [1]]).round(4)
+        array([2., 6.])
+    """
     return 0.5 * (z - y) ** 2
 
 
@@ -39,13 +45,30 @@ def _gamma_constant(y: jax.Array, dispersion: jax.Array) -> jax.Array:
     dispersion=True,
 )
 def gamma(z: jax.Array, y: jax.Array) -> jax.Array:
-    """z + y·e⁻ᶻ: gamma regression, with z the log of the mean."""
+    """z + y·e⁻ᶻ: gamma regression, with z the log of the mean.
+
+    Example:
+        >>> fit = jaxreg.fit(jaxreg.losses.gamma, [[0], [0], [1], [1]], [1, 3, 5, 7])
+        >>> fit.predict([[0], [1]]).round(4)
+        array([2., 6.])
+    """
     return z + y * jnp.exp(-z)
 
 
 @with_settings
 def huber(delta: float = 1.0) -> Loss:
-    """½r² for a residual r of at most `delta`, in the units of y; linear beyond that."""
+    """½r² for a residual r of at most `delta`, in the units of y; linear beyond that.
+
+    Args:
+        delta: Where the loss turns from quadratic to linear.
+
+    Returns:
+        The loss.
+
+    Example:
+        >>> jaxreg.losses.huber(2)(np.array([1.0, 5.0]), 0)
+        array([0.5, 8. ])
+    """
     require_number("delta", delta, positive=True)
     delta = float(delta)
 
@@ -58,7 +81,19 @@ def huber(delta: float = 1.0) -> Loss:
 
 @with_settings
 def quantile(q: float = 0.5) -> Loss:
-    """q·r for a residual r = y − z above zero, and (q − 1)·r below it: quantile regression."""
+    """q·r for a residual r = y − z above zero, and (q − 1)·r below it: quantile regression.
+
+    Args:
+        q: The share of targets that lie below z, between 0 and 1.
+
+    Returns:
+        The loss.
+
+    Example:
+        >>> X, y = [[0], [0], [0], [1], [1], [1]], [1, 2, 90, 4, 5, 6]
+        >>> jaxreg.fit(jaxreg.losses.quantile(0.5), X, y).predict([[0], [1]]).round(4)
+        array([2., 5.])
+    """
     require_number("q", q, positive=True, below=1)
     q = float(q)
 
@@ -70,7 +105,19 @@ def quantile(q: float = 0.5) -> Loss:
 
 @with_settings
 def tweedie(power: float = 1.5) -> Loss:
-    """Targets whose variance goes as the mean to this `power`, with z the log of the mean."""
+    """Targets whose variance goes as the mean to this `power`, with z the log of the mean.
+
+    Args:
+        power: 1 is Poisson's and 2 the gamma's. Between them, y is an amount that is often zero.
+
+    Returns:
+        The loss.
+
+    Example:
+        >>> fit = jaxreg.fit(jaxreg.losses.tweedie(1.5), [[0], [0], [1], [1]], [0, 4, 0, 12])
+        >>> fit.predict([[0], [1]]).round(4)
+        array([2., 6.])
+    """
     if isinstance(power, bool) or not (isinstance(power, numbers.Real) and math.isfinite(power)):
         raise ValueError(f"power must be a finite number, not {power!r}.")
     power, facts = float(power), dict[str, Any]()
@@ -91,7 +138,19 @@ def tweedie(power: float = 1.5) -> Loss:
 
 @with_settings
 def student_t(df: float = 4.0) -> Loss:
-    """Student-t errors with `df` degrees of freedom, and a fitted `extra["log_scale"]`."""
+    """Student-t errors with `df` degrees of freedom, and a fitted `extra["log_scale"]`.
+
+    Args:
+        df: The fewer, the less an outlier counts.
+
+    Returns:
+        The loss.
+
+    Example:
+        >>> X, y = np.arange(8.0)[:, None], [0.1, 0.9, 2.1, 70, 3.9, 5.1, 5.9, 7.1]
+        >>> jaxreg.fit(jaxreg.losses.student_t(2), X, y).coef.round(1)
+        array([1.])
+    """
     require_number("df", df, positive=True)
     df = float(df)
     constant = 0.5 * math.log(df * math.pi) + math.lgamma(df / 2) - math.lgamma((df + 1) / 2)

@@ -107,7 +107,7 @@ class InteriorPoint:
             if is_curved:  # the products must not vanish before the smooth part has settled
                 share = max(share, min(0.1 * (grad @ inverse(grad)) / gap, 1))
             aim = share * gap / (len(self._t) + len(split.jumps))
-            # After a short predictor, its whole second-order term would throw the corrector far out.
+            # After a short predictor, its whole second-order term would throw the step far out.
             targets = aim - min(primal, dual) * affine.sides * affine.room
             targets[0, split.walls] = 0
             move = self._move(grad, inverse, stiffness, targets)

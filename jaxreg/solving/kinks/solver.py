@@ -69,9 +69,9 @@ def _minimised(
 ) -> tuple[np.ndarray, int] | None:
     """The parameters and the status; None if the loss turns out not to be convex."""
     smooth = split.objective
-    if smooth.on_host and (drawn := problem.sample(smooth)):
-        if (params := by_band(split, smooth.replace(**drawn), start, journal)) is not None:
-            return params, Status.CONVERGED
+    drawn = problem.sample(smooth) if smooth.on_host else None
+    if drawn and (params := by_band(split, smooth.replace(**drawn), start, journal)) is not None:
+        return params, Status.CONVERGED
     path = InteriorPoint(split, start)
     last = journal.follow(split.objective, path.strides(journal.limits.tol), _MOST_STEPS)
     return (path.params, last.status) if path.is_convex else None

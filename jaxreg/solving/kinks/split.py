@@ -17,7 +17,8 @@ from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.composite import CompositeObjective, Nonsmooth
 from jaxreg.objectives.gram import stacked_root
 from jaxreg.objectives.linear import LinearObjective
-from jaxreg.solving.kinks.locating import Kinks, on_host
+from jaxreg.runtime.precision import epsilon
+from jaxreg.solving.kinks.locating import Kinks, located, on_host
 
 # Where the minimum is not unique, some direction's curvature falls below the rounding of the rest.
 # The first of these that lets the scaled Hessian be factorised holds that direction still.
@@ -140,6 +141,23 @@ class Split:
         rows, size = self.objective.matrix.rows, len(self.penalty)
         sums = np.bincount(self.owners, per_hinge, rows + 2 * size)
         return sums[:rows], sums[rows : rows + size], sums[rows + size :]
+
+
+def off_kinks(objective: Any, params: np.ndarray) -> LinearObjective:
+    """`objective`, with offsets that move each row a hair toward its steeper side.
+
+    A minimum passes through some kinks, and rounding would otherwise choose those rows' slopes.
+    """
+    rows = on_host(objective.rows)
+    z = rows.shift(_times(objective.matrix, params))
+    distances = abs(z - located(objective.loss, rows).places)
+    distances = distances[np.isfinite(distances)]
+    # A millionth of a large residual is far above the solver's error, and changes no result.
+    hair = 1e-6 * np.quantile(distances, 0.9) if len(distances) else 0
+    hair = (hair + 64 * epsilon(z) * (abs(z) + np.median(abs(z)))).astype(z.dtype)
+    low, high = (abs(objective.loss.terms(z + way * hair, rows).slopes) for way in (-1, 1))
+    offsets = rows.shift(np.where(high >= low, hair, -hair))
+    return objective.replace(rows=objective.rows._replace(offsets=offsets))
 
 
 def _cholesky(scaled: np.ndarray) -> np.ndarray:
