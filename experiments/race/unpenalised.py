@@ -99,6 +99,37 @@ def huber(X, y, delta: float) -> Contest:
     return contest("Regressor", lambda losses: losses.huber(delta), X, y, peers, row_losses)
 
 
+def quantile(X, y) -> Contest:
+    def reweighted(model, tol):
+        return model(y, with_ones(X)).fit(0.9, p_tol=tol, max_iter=10 * MAX_ITERATIONS).params
+
+    def row_losses(z, _):
+        return np.maximum(0.9 * (y - z), 0.1 * (z - y))
+
+    peers = {"statsmodels": Entrant("statsmodels.api:QuantReg", reweighted)}
+    return contest("Regressor", lambda losses: losses.quantile(0.9), X, y, peers, row_losses)
+
+
+def marginal_effects(X, y) -> Contest:
+    """Logistic regression, and each column's average effect with its standard error."""
+
+    def ours(fit, losses, _):
+        found = fit(losses.logistic, X, y)
+        return found.params, found.marginal_effects().std_error
+
+    peers = statsmodels(
+        "api:Logit",
+        lambda model: model(y, with_ones(X)),
+        lambda fit: (fit.params, fit.get_margeff().margeff_se),
+    )
+    return Contest(
+        {"fit": Entrant("jaxreg:fit jaxreg:losses", ours)},
+        peers,
+        lambda answer: logistic_losses(with_ones(X) @ answer[0], y).sum(),
+        partial(peers["statsmodels newton"], TIGHT),
+    )
+
+
 def student_t(X, y) -> Contest:
     """With standard errors. The last parameter is the log of the scale."""
 
@@ -222,6 +253,20 @@ ROWS = [
     Row("negative binomial", MEDIUM, partial(drawn, overdispersed), negative_binomial),
     Row("ordinal, 5 grades", Input("correlated", 10_000, 10), partial(drawn, graded), ordinal),
     Row("Huber", MEDIUM, with_delta, huber),
+    Row(
+        "quantile 0.9",
+        Input("correlated", 100_000, 20),
+        partial(drawn, heavy_tailed),
+        quantile,
+        kind="fivefold",
+    ),
+    Row(
+        "logistic with marginal effects",
+        Input("correlated", 500_000, 30),
+        Input.generate,
+        marginal_effects,
+        kind="fivefold",
+    ),
     *(
         Row("Student-t with standard errors", case, partial(drawn, heavy_tailed), student_t)
         for case in (SMALL, LARGE)
