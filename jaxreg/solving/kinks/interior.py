@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.objectives.point import Point
-from jaxreg.solving.kinks.gap import DualityGap, judge_gap
+from jaxreg.solving.convergence import DualityGap, judge_gap
 from jaxreg.solving.kinks.split import Smooth, Split
 from jaxreg.solving.linear.stages import Stride
 from jaxreg.solving.progress import RUNNING, Trail
