@@ -104,11 +104,8 @@ class Inputs(NamedTuple):
         y, classes = _numbered(declared, y, order, per_row.get("weights"), options.get("outputs"))
         if classes is not None:
             y = placed_beside(X, y)
-        if (
-            encoding
-            and is_by_name(named := options.get("penalty_weights"))
-            and not options.get("model")
-        ):
+        named: Any = options.get("penalty_weights")
+        if encoding and is_by_name(named) and not options.get("model"):
             options["penalty_weights"] = weights_by_name(named, X.shape[1], encoding.places_of)
         problem = Problem(declared, X, y, **(options | per_row))
         if encoding is not None:

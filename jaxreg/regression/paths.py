@@ -153,10 +153,10 @@ def path(
     penalties = Penalties.of(problem, l2, l1)
     found = follow(problem, penalties, Request(tol=tol, max_steps=max_steps))
     warn_of_failures(found)
-    coef, intercept = map(
+    coef, intercepts = map(
         np.array, zip(*map(problem.coef_and_intercept, found.params), strict=True)
     )
-    return Path(*penalties, found.params, coef, intercept, found.converged, problem.data.columns)
+    return Path(*penalties, found.params, coef, intercepts, found.converged, problem.data.columns)
 
 
 def follow(problem: Problem, penalties: Penalties, request: Request) -> Outcomes:
@@ -176,7 +176,7 @@ def _sharing_passes(
     weights = None if folds is None else np.array(folds)
     found = by_halving(problem, weights, penalties.l2[order], penalties.l1[order], request)
     paths = []
-    for number, fold in enumerate(folds or [None]):
+    for number, fold in enumerate([None] if weights is None else weights):
         variant = problem.varied(weights=fold)
         if found is None:
             paths.append(_in_turn(variant, penalties, request))

@@ -52,9 +52,9 @@ def by_halving(
     strengths = l1 if np.ptp(l1) else l2
     solved: dict[tuple[int, int], Ends] = {}
 
-    def solve(lanes: list[tuple[int, int, int, int]]) -> None:
+    def solve(lanes: np.ndarray) -> None:
         """Each lane is a fold, a penalty and the solved penalties on either side."""
-        fold, place, left, right = np.array(lanes).T
+        fold, place, left, right = lanes.T
         changes = penalties.of(place)
         if weights is not None:
             changes = changes._replace(weights=weights[fold].astype(dtype, copy=False))
@@ -62,13 +62,13 @@ def by_halving(
             params = objective.centring.centred_params(starts[np.sign(place)]).astype(dtype)
             near = Ends.unknown(params)
         else:
-            sides = (
+            before, after = (
                 _stacked([solved[k] for k in zip(fold, side, strict=True)])
                 for side in (left, right)
             )
             gaps = strengths[left] - strengths[right]
             shares = (strengths[left] - strengths[place]) / np.where(gaps, gaps, 1)
-            params, near = _between(objective, changes, *sides, shares.astype(dtype))
+            params, near = _between(objective, changes, before, after, shares.astype(dtype))
         ends = side_by_side(objective, changes, params, limits, near)
         for lane, key in enumerate(zip(fold, place, strict=True)):
             solved[key] = Ends(*(part[lane] for part in ends))

@@ -108,7 +108,7 @@ def side_by_side(
             hessian = found.hessian
         advanced, shortened = (trail, step, gain, length), (*lanes[2:5], SHORTENING * lanes.length)
         chosen = advanced if is_lower.all() else select(is_lower, advanced, shortened)
-        lanes = _Lanes(lanes.numbers, lanes.changes, *chosen, hessian, is_due)
+        lanes = _Lanes._make((lanes.numbers, lanes.changes, *chosen, hessian, is_due))
         goes_on = ~passes & (lanes.gain > 0)  # an indefinite Hessian gives NaN
         if not goes_on.any():
             break

@@ -71,3 +71,8 @@ def test_more_columns_than_rows():
     wide, weights = rng.normal(size=(30, 300)), np.arange(30) % 7
     found = both_ways(logistic, wide, Z[:30] > 0, [1000], weights=weights)
     np.testing.assert_allclose(*found, rtol=0.01)
+
+
+def test_a_kink_is_refused():
+    with pytest.raises(ValueError, match="no kink; give cv a number of folds"):
+        jaxreg.cross_validate(lambda z, y: abs(z - y), X, Z, l2=[1, 2], cv="loo")

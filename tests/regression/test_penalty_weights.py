@@ -146,3 +146,19 @@ def test_bad_weights_are_refused(weights, message):
 def test_a_mistyped_option_names_the_function_and_the_nearest(name):
     with pytest.raises(TypeError, match=rf"^{name}\(\) .* did you mean 'standardize'"):
         getattr(jaxreg, name)(losses.squared, X, Y, standardise=True)
+
+
+def test_a_free_column_can_still_separate():
+    marked = np.column_stack([X, LABELS * (np.arange(200) < 20)])
+    with pytest.warns(jaxreg.ConvergenceWarning, match="column 5 separates"):
+        jaxreg.fit(losses.logistic, marked, LABELS, l2=1, penalty_weights={5: 0})
+
+
+def test_a_nonlinear_model_weighs_its_parameters_by_name():
+    def line(params, x):
+        return params["slope"] * x + params["level"]
+
+    options = {"model": line, "init": {"slope": 0, "level": 0}, "penalty_weights": {"level": 0}}
+    fit = jaxreg.fit(losses.squared, X[:, 0], Y, l2=50, **options)
+    expected = ridge(X[:, :1], Y, [50])
+    np.testing.assert_allclose([fit.params["slope"], fit.params["level"]], expected, rtol=1e-6)

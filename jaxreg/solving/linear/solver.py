@@ -284,7 +284,7 @@ class LinearSolver:
     @property
     def _has_free_columns(self) -> bool:
         """Only among those can dependence leave the minimum open."""
-        return self._free.any() or not len(self._free)
+        return bool(self._free.any()) or not len(self._free)
 
     def _whole(self, smooth: Objective) -> Objective:
         nonsmooth = self._task.nonsmooth
