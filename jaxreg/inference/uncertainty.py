@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from jaxreg.inference.inference import Inference
+from jaxreg.runtime.precision import epsilon
 
 _STUDENT_KINDS = "HC1", "HC3", "smoothed"
 # A figure has a finite limit if the directions that run away move it by less than this many
 # standard errors. Along any open direction, terms that cancel leave less than this share.
 _NEGLIGIBLE, _CANCELLED = 1e-5, 1e-7
+# A variance that may have lost this share to rounding is not reported.
+_MOST_ROUNDING = 0.05
 
 
 class Uncertainty:
@@ -47,6 +50,9 @@ class Uncertainty:
         slack += _NEGLIGIBLE * bool(self.statistics.infinite) * np.sqrt(variances)[:, None]
         is_blank = gradients[:, np.isnan(self._unmasked.diagonal())].any(axis=1)
         is_blank |= np.any(np.abs(gradients @ self._open.T) > slack, axis=1)
+        # For columns far from zero, such as timestamps, huge terms cancel.
+        terms = np.abs(gradients) @ np.sqrt(np.abs(self._known.diagonal()))
+        is_blank |= epsilon(self._unmasked) * terms**2 > _MOST_ROUNDING * variances
         # Satterthwaite's rule, for the share of the variance that a dominated parameter explains.
         with np.errstate(divide="ignore", invalid="ignore"):
             shares = (shared[:, few] / self.std_error[few]) ** 2 / variances[:, None]

@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import expit, logit, softmax
 
@@ -239,3 +241,15 @@ def test_dependent_columns_leave_some_figures_sound(own, rows, kind, tmp_path):
     found = fit.estimate(lambda p: {"a": p["a"], "both": p["a"] + 2e3 * p["twice"]}, kind)
     close(found.std_error, [np.nan, peer.bse["a"]])
     assert np.isnan(fit.covariance(kind).diagonal()).tolist() == [True, True, False, True]
+
+
+@given(power=st.integers(-6, 6), shift=st.sampled_from([0, 1e2, 1e4, 1e9]))
+def test_units_change_no_answer(own, rows, power, shift):
+    X, y = rows[["a", "b"]].to_numpy(), rows["event"]
+    moved = (X + np.array([shift, 0])) * [10.0**power, 1]
+    fit, other = (jaxreg.fit(own.bernoulli, columns, y) for columns in (X, moved))
+    if shift == 1e9:  # the covariance has no digits left for it
+        assert np.isnan(other.predict_interval(moved)).all()
+    else:
+        close(other.predict_interval(moved), fit.predict_interval(X))
+        close(other.marginal_effects().statistic, fit.marginal_effects().statistic)

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.inference.reporting import remarks
-from jaxreg.inference.means.effects import marginal_effects
 from jaxreg.inference.fitted import Fitted
+from jaxreg.inference.means.effects import marginal_effects
 from jaxreg.inference.naming import no_such_parameter, parameter_names
+from jaxreg.inference.reporting import remarks
 from jaxreg.inference.reporting.summary import Summary, wald_summary
 from jaxreg.inference.uncertainty import Uncertainty
 from jaxreg.runtime.checks import traced_call
@@ -75,13 +75,17 @@ def _summary(
 ) -> Summary:
     errors, freedoms = uncertainty.of(gradients)
     errors[np.isnan(estimate)] = np.nan
-    is_blank = np.isnan(errors)
+    is_blank, is_rough = np.isnan(errors), ~np.isfinite(gradients).all(axis=1)
     rests = is_blank & gradients[:, np.isnan(uncertainty.std_error)].any(axis=1)
     notes = [
         *remarks.listed(
             "Rests on a parameter that has no standard error", np.array(names)[rests].tolist()
         ),
-        *remarks.listed("Has no slope here", np.array(names)[is_blank & ~rests].tolist()),
+        *remarks.listed("Has no slope here", np.array(names)[is_rough & ~rests].tolist()),
+        *remarks.listed(
+            "Has no variance beyond rounding, as when a column is far from zero",
+            np.array(names)[is_blank & ~rests & ~is_rough].tolist(),
+        ),
         *remarks.cautions(fit, uncertainty),
     ]
     heading = [remarks.about_model(fit)[0], title, f"{uncertainty.describe()}."]

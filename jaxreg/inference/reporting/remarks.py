@@ -27,7 +27,8 @@ def about_model(fit: Fitted) -> list[str]:
             if are_centred
             else "No class is a reference"
         )
-        lines.append(f"{coding}; the difference of two classes' is a log odds ratio.")
+        if are_centred or fit.loss.classes:
+            lines.append(f"{coding}; the difference of two classes' is a log odds ratio.")
     return [*lines, fit.message]
 
 
