@@ -14,7 +14,7 @@ from jaxreg.inference.naming import joined, named_parameters, parameter_names
 from jaxreg.inference.reporting import derived
 from jaxreg.inference.reporting.summarising import summarise
 from jaxreg.inference.reporting.summary import Summary
-from jaxreg.inference.residual_kinds import plotted_residuals, residuals
+from jaxreg.inference.residuals import plotted_residuals, residuals
 from jaxreg.inference.uncertainty import Uncertainty
 from jaxreg.inference.wald import JointTest, wald_test
 from jaxreg.regression import saving
