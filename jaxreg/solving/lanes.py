@@ -158,7 +158,11 @@ def _tested(
         doubt = np.where(found.mismatch < _MOST_MISMATCH, doubt, np.inf)
         newton = newton._replace(doubt=np.where(lanes.is_due, newton.doubt, doubt))
     face = trail._replace(point=point._replace(grad=objective.steepest_slope(point)))
-    return newton, judge(objective, face, newton, tol).status == Status.CONVERGED
+    passes = judge(objective, face, newton, tol).status == Status.CONVERGED
+    if lanes.changes.l1 is not None:  # however short, a step to an exact zero is worth taking
+        crosses = point.params * (point.params + newton.step) < 0
+        passes &= ~(crosses & (lanes.changes.l1 > 0)).any(axis=1)
+    return newton, passes
 
 
 def _heading(lanes: _Lanes, found: Survey, step: np.ndarray, tries: int) -> tuple[np.ndarray, ...]:

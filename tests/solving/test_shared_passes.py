@@ -52,6 +52,15 @@ def test_a_column_that_separates_a_few_rows_is_followed_as_its_curvature_fades()
         jaxreg.path(losses.logistic, rare, LABELS, l2=[*range(12)])
 
 
+@pytest.mark.parametrize("seed", [1, 9, 13])
+def test_an_automatic_path_begins_with_exact_zeros(seed):
+    generator = np.random.default_rng(seed)
+    small = generator.normal(size=(300, 6)) + 1
+    counts = generator.poisson(np.exp(small[:, 0] / 2))
+    found = jaxreg.path(losses.poisson, small, counts, l1="auto")
+    assert not found.coef[0].any()
+
+
 def test_folds_agree_with_scikit_learn():
     l2, weights = np.geomspace(1e-2, 1e4, 5), rng.uniform(0, 2, len(X))
     expected = np.zeros(5)
