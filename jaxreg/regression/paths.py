@@ -29,6 +29,8 @@ _AUTOMATIC_VALUES = 20
 _FOLDS_AT_ONCE = 16
 _MOST_VALUES = 10_000
 _LONG_PATH = 16
+# The fit with no penalised column is found only to within `tol`, and its error must free none.
+_MARGIN = 1e-6
 
 
 class Penalties(NamedTuple):
@@ -266,7 +268,7 @@ def _automatic(problem: Problem, name: str) -> np.ndarray:
         if name == "l1":
             task = Task.of(problem.varied(l2=0.0), params, (), None).centred()
             pulls = per_unit(task.smooth.at(task.start).grad)
-            high = np.abs(pulls).max(initial=0) * (1 + 1e-10)  # so that rounding frees none
+            high = np.abs(pulls).max(initial=0) * (1 + _MARGIN)
             low = high * (1e-2 if problem.data.rows < arrangement.features else 1e-4)
         else:
             curvatures = per_unit(problem.objective().units(params).scale ** 2)
