@@ -47,7 +47,9 @@ def run(
     if held.any():
         scores = _scores(fit, dataset.where(held), target.y[held], target.classes)
     with in_command_terms(training.table.place):
-        report = reports.Report(dataset, fit, *_summaries(fit, options, wanted), validation, scores)
+        report = reports.FitReport(
+            dataset, fit, *_summaries(fit, options, wanted), validation, scores
+        )
         say(report.json() if as_json else f"\n{report.text()}")
         if not fit.converged:
             say(f"Error: {fit.message}" + " No file is written." * bool(out or plots), err=True)

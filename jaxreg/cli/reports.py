@@ -18,7 +18,7 @@ _SCORE_NAMES = {"r2": "R²", "accuracy": "accuracy", "log_loss": "log loss"}
 _FIGURES = "deviance", "r_squared", "dispersion", "log_likelihood", "aic"
 
 
-class Report(NamedTuple):
+class FitReport(NamedTuple):
     dataset: Dataset
     fit: Fit
     summary: Summary

@@ -38,7 +38,7 @@ class Statistics(NamedTuple):
     open_directions: Sequence[list[float]] = ()
 
 
-class Evidence:
+class TrainingEvidence:
     """Call the methods in full precision."""
 
     def __init__(self, inputs: Inputs, found: Solved, bounds: Any) -> None:

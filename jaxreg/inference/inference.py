@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.inference.evidence import Evidence, Statistics
+from jaxreg.inference.evidence import Statistics, TrainingEvidence
 from jaxreg.inference.goodness import Goodness
 from jaxreg.matrices.features import as_file
 from jaxreg.models.clusters import given_later, numbered
@@ -40,7 +40,7 @@ class Inference:
     known_dominated: list[tuple[int, float]] | None = None
     known_goodness: Goodness | None = None
     known_checksum: int | None = None
-    evidence: Evidence | None = None
+    evidence: TrainingEvidence | None = None
 
     @classmethod
     def of(
@@ -55,7 +55,7 @@ class Inference:
         elif problem.size > MAX_HESSIAN_SIZE:
             obstacle = f"a covariance is limited to {MAX_HESSIAN_SIZE:,} parameters"
         params = params.copy()
-        evidence = Evidence(
+        evidence = TrainingEvidence(
             inputs, found._replace(result=dataclasses.replace(found.result, params=params)), bounds
         )
         count = _count(evidence.clusters)
@@ -150,7 +150,7 @@ class Inference:
                 self.known_checksum = self.evidence.checksum()
         return self.known_checksum
 
-    def evidence_for(self, purpose: str) -> Evidence:
+    def evidence_for(self, purpose: str) -> TrainingEvidence:
         if self.evidence is None:
             raise ValueError(_NO_DATA.format(purpose))
         return self.evidence
