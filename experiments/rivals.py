@@ -47,3 +47,17 @@ def optimistix_minimiser(f: Callable, method: str, max_steps: int) -> Callable:
         return solution.value, solution.stats["num_steps"], succeeded
 
     return solve
+
+
+def optax_steps(f: Callable, rule: optax.GradientTransformation, steps: int) -> Callable:
+    """A bare loop of a fixed number of updates, which checks nothing."""
+
+    @jax.jit
+    def solve(x0, args, _):
+        def step(_, carry):
+            move, state = rule.update(jax.grad(f)(carry[0], *args), carry[1])
+            return carry[0] + move, state
+
+        return jax.lax.fori_loop(0, steps, step, (x0, rule.init(x0)))[0]
+
+    return solve

@@ -14,7 +14,20 @@ from jaxreg.runtime.tracing import trace
 
 
 def directional_derivative(f: Callable[[Any], Any], x: Any, direction: Any) -> float:
-    """The rate of change of `f` at `x`, per unit of distance along `direction`."""
+    """The rate of change of `f` at `x`, per unit of distance along `direction`.
+
+    Args:
+        f: A scalar JAX function.
+        x: The point: any pytree.
+        direction: Shaped like `x`. Its length does not matter.
+
+    Returns:
+        The slope.
+
+    Example:
+        >>> round(jaxreg.directional_derivative(lambda p: p[0] * p[1], [1, 2], [3, 4]), 9)
+        2.0
+    """
     with full_precision():
         start, layout = flatten("x", x, working_dtype())
         heading = _flatten_like("direction", direction, start)
@@ -27,7 +40,20 @@ def directional_derivative(f: Callable[[Any], Any], x: Any, direction: Any) -> f
 
 
 def taylor(f: Callable[[Any], Any], x: Any, order: int) -> Callable[[Any], float]:
-    """The Taylor polynomial of `f` around `x`, as a function of the point (not of the offset)."""
+    """The Taylor polynomial of `f` around `x`, as a function of the point (not of the offset).
+
+    Args:
+        f: A scalar JAX function.
+        x: The centre: any pytree.
+        order: The polynomial's degree.
+
+    Returns:
+        A function of a point that is shaped like `x`.
+
+    Example:
+        >>> jaxreg.taylor(jnp.exp, 0.0, order=2)(1.0)
+        2.5
+    """
     require_count("order", order)
     with full_precision():
         centre, layout = flatten("x", x, working_dtype())

@@ -6,6 +6,8 @@ from jaxreg.verification.calling import Function
 from jaxreg.verification.check import check_derivatives
 from jaxreg.verification.report import DerivativeReport
 
+__all__ = ["assert_derivatives"]
+
 
 def assert_derivatives(
     f: Any, x: Any, args: tuple[Any, ...] = (), **derivatives: Function | None

@@ -1,18 +1,30 @@
-"""The examples in the README and the docs run as written."""
+"""The examples in the README, the docs and the docstrings run as written."""
 
+import doctest
+import inspect
 import re
 import shlex
 from pathlib import Path
 
+import jax.numpy as jnp
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import jaxreg
 from jaxreg.cli import choices
 from jaxreg.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
     path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+MODULES = jaxreg.losses, jaxreg.estimators, jaxreg.suite, jaxreg.testing
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (jaxreg, *MODULES)
+    for name in module.__all__
+    if getattr(module, name) not in MODULES
 }
 
 
@@ -34,3 +46,16 @@ def test_command_examples(tmp_path, monkeypatch):
         assert result.exit_code == 0, result.output
     assert all(Path(name).exists() for name in ("predictions.csv", "plots", "report"))
     assert all(f"`{name}`" in PAGES["command.md"] for name in choices.OPTIMIZERS | choices.LOSSES)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    thing = PUBLIC[name]
+    assert ">>>" in thing.__doc__
+    members = inspect.getmembers(thing, inspect.isfunction) if inspect.isclass(thing) else []
+    own = [each for _, each in members if each.__module__.startswith("jaxreg.")]
+    for each in thing, *own:
+        names = {"jaxreg": jaxreg, "np": np, "jnp": jnp, "__name__": "__main__"}
+        example = doctest.DocTestParser().get_doctest(each.__doc__ or "", names, name, None, 0)
+        assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example).failed

@@ -81,13 +81,14 @@ def compare(
         return [contest.run(each, metrics=Metrics()) for each in _with_seeds(optimizer, seeds)]
 
     sweeps = {name: each for name, each in optimizers.items() if isinstance(each, Tuned)}
+    compiling = {name: _warm_up(contest, t.factory(t.values[0])) for name, t in sweeps.items()}
     winners = {name: tuned.best(runs_of) for name, tuned in sweeps.items()}
     entrants = {
         name: _with_seeds(each.factory(winners[name]) if isinstance(each, Tuned) else each, seeds)
         for name, each in optimizers.items()
     }
     grids = {name: tuned.values for name, tuned in sweeps.items()}
-    return Comparison(contest, _run_all(contest, entrants, repeats), winners, grids)
+    return Comparison(contest, _run_all(contest, entrants, repeats, compiling), winners, grids)
 
 
 def sweep(
@@ -98,7 +99,7 @@ def sweep(
     setting: str = "step size",
     **options: Any,
 ) -> Sweep:
-    """Compare `build(value)` for each of `values`. Numbers are not compiled in, so it compiles once.
+    """Compare `build(value)` for each of `values`. It compiles once for them all.
 
     Args:
         problem: A `Problem`, or a function with its `x0` and `args`.
@@ -125,9 +126,13 @@ def sweep(
 
 
 def _run_all(
-    contest: Contest, entrants: Mapping[str, list[Entrant]], repeats: int
+    contest: Contest, entrants: Mapping[str, list[Entrant]], repeats: int, earlier: dict[str, float]
 ) -> dict[str, list[TimedResult]]:
-    compiling = {name: sum(_warm_up(contest, e) for e in entrants[name]) for name in entrants}
+    """`earlier` has the seconds that some entrants have already spent on compiling."""
+    compiling = {
+        name: earlier.get(name, 0) + sum(_warm_up(contest, e) for e in entrants[name])
+        for name in entrants
+    }
     runs: dict[str, list[tuple[Entrant, Result]]] = {name: [] for name in entrants}
     # Taking turns spreads any drift in the machine's speed evenly over the entrants.
     for _ in range(repeats):
@@ -174,6 +179,7 @@ def _without_scoring(contest: Contest, entrant: Entrant, result: Result) -> Resu
     assert scored is not None
     # The least has the least overhead in it.
     each = min(np.diff(scored.seconds) / np.diff(scored.passes), default=0)
-    step_times = np.maximum(np.diff(result.history.seconds, prepend=0) - each, 0)
+    start, steps = result.history.seconds[0], np.diff(result.history.seconds)
+    step_times = np.append(start, np.maximum(steps - each, 0))
     history = result.history._replace(seconds=np.cumsum(step_times))
     return dataclasses.replace(result, seconds=float(step_times.sum()), history=history)

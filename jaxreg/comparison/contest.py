@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxreg.comparison.scipy_entrant import SciPy
 from jaxreg.objectives.base import Objective
-from jaxreg.objectives.counting import TracedStep, counting
+from jaxreg.objectives.counting import MarkedStep, counting
 from jaxreg.objectives.function import Call
 from jaxreg.objectives.problem import Problem
 from jaxreg.optimizers.base import Optimizer
@@ -47,7 +47,9 @@ class Contest:
         if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
             raise TypeError("metrics must map names to functions of the parameters.")
         with full_precision():
-            self.task = Task.of(Call(f, args, True) if has_aux else f, x0, args, **terms)
+            self.task = Task.of(
+                Call(f, args, True) if has_aux and callable(f) else f, x0, args, **terms
+            )
         scorers = {
             str(name): functools.partial(self._score, name, f) for name, f in metrics.items()
         }
@@ -75,7 +77,7 @@ class Contest:
         def trace(objective: Objective, optimizer: Optimizer, start: jax.Array) -> None:
             point = objective.at(start)
             state = counting(objective, optimizer.init, point)[0]
-            found.append(TracedStep(objective, optimizer.step, point, state).only_scores())
+            found.append(MarkedStep(objective, optimizer.step, point, state).only_scores())
 
         with full_precision():
             task = self.task.to_compile()

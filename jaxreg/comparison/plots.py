@@ -59,12 +59,9 @@ def _draw_runs(
     """The median at each cost, within the range. A run that has ended keeps its last value."""
     grid = np.unique(np.concatenate(costs))
     grid = grid[np.unique(np.geomspace(1, len(grid), _MOST_POINTS).round().astype(int)) - 1]
-    reached = [
-        own[np.maximum(np.searchsorted(cost, grid, side="right") - 1, 0)]
-        for cost, own in zip(costs, values, strict=True)
-    ]
+    reached = [np.interp(grid, *run) for run in zip(costs, values, strict=True)]
     median = np.median(reached, axis=0)
-    axes.plot(grid, median, marker="." if len(grid) < 40 else None, **style)
+    axes.plot(grid, median, marker="." if len(grid) < 16 else None, **style)
     if len(reached) > 1:
         band = np.min(reached, axis=0), np.max(reached, axis=0)
         axes.fill_between(grid, *band, color=style["color"], alpha=0.2, linewidth=0)

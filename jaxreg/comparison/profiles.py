@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxreg.comparison.compare import compare
 from jaxreg.comparison.contest import Entrant
-from jaxreg.comparison.report import Report
+from jaxreg.comparison.report import Dossier
 from jaxreg.comparison.results import Comparison
 from jaxreg.comparison.tables import Field, as_text
 from jaxreg.suite.case import Case
@@ -117,7 +117,7 @@ class SuiteComparison(Mapping[str, Comparison]):
             for record, history in comparison.records()
         ]
         figures, terms = {"profiles": self.plot()}, {"problems": ", ".join(self)}
-        return Report(_COLUMNS, self.rows(), self._note(), runs, figures, terms).save(folder)
+        return Dossier(_COLUMNS, self.rows(), self._note(), runs, figures, terms).save(folder)
 
     def _costs_on(self, case: Case, cost: str) -> list[float]:
         comparison = self[case.name]

@@ -24,7 +24,7 @@ _PACKAGES = ("jax", "jaxlib", "numpy", "scipy", "optax")
 _SERIES = ("value", "grad_norm", "passes", "seconds")
 
 
-class Report(NamedTuple):
+class Dossier(NamedTuple):
     columns: list[Field]
     summary: list[Record]
     note: str

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxreg.comparison.contest import Contest, Entrant
-from jaxreg.comparison.report import Report, metric_key
+from jaxreg.comparison.report import Dossier, metric_key
 from jaxreg.comparison.tables import Field, as_text
 from jaxreg.comparison.tuning import last_value
 from jaxreg.solving.result import History, Result, Status
@@ -205,7 +205,9 @@ class Comparison(Mapping[str, TimedResult]):
         note = (
             f"{self._note()} The last columns are the times to reach those shares of the first gap."
         )
-        return Report(columns, self.rows(), note, list(self.records()), figures, terms).save(folder)
+        return Dossier(columns, self.rows(), note, list(self.records()), figures, terms).save(
+            folder
+        )
 
     def _judged(self, run: TimedResult) -> TimedResult:
         """`run`, as `DIVERGED` if its budget ended while it was blowing up."""

@@ -100,7 +100,7 @@ class Objective(Struct):
         """An unbiased estimate of this objective from the rows at `indices`."""
         raise TypeError(_NEEDS_ROWS)
 
-    def proximal_map(self, params: jax.Array, rate: jax.Array) -> jax.Array:
+    def proximal_map(self, params: jax.Array, rate: Any) -> jax.Array:
         """The allowed x that minimises ‖x − params‖²/2·rate plus any penalty with kinks."""
         return params
 

@@ -22,7 +22,7 @@ from jaxreg.runtime.tallies import Counter, tally
 def counting(objective: Objective, method: Callable[..., Any], point: Point) -> tuple[Any, Any]:
     """`method(objective, point)`, and the passes that it took."""
     if under_transformation():
-        return _Traced(objective, method, point).run()
+        return _Marked(objective, method, point).run()
     ledger = _Ledger(point.value.dtype)
     return method(_Counted(objective, ledger), point), ledger.passes
 
@@ -34,7 +34,7 @@ def counted_step(
     if not under_transformation():
         (point, state), passes = counting(objective, lambda *at: step(*at, state), point)
         return point, state, passes
-    traced = TracedStep(objective, step, point, state)
+    traced = MarkedStep(objective, step, point, state)
     (point, state), passes = traced.run()
     return point, state, passes - traced.only_scores()
 
@@ -101,7 +101,7 @@ class _Counted:
             tally(jnp.array([0, rows], self._ledger.dtype), self._indices, *inputs)
 
 
-class _Traced:
+class _Marked:
     """`method(objective, point, *others)` as a jaxpr with its requests marked."""
 
     def __init__(
@@ -123,7 +123,7 @@ class _Traced:
         return self._structure.unflatten(outputs), passes
 
 
-class TracedStep(_Traced):
+class MarkedStep(_Marked):
     def __init__(
         self, objective: Objective, step: Callable[..., Any], point: Point, state: Any
     ) -> None:

@@ -1,4 +1,4 @@
-"""Any JAX function of a pytree as an objective: its value, or half its residuals' sum of squares."""
+"""Any JAX function of a pytree as an objective: its value, or half a sum of squares."""
 
 import functools
 from collections.abc import Callable

@@ -13,6 +13,15 @@ class Optimizer(Struct):
 
     The subclass is a frozen dataclass and a pytree. Its methods are traced by JAX, and the driver
     does all the rest: stopping, the test for convergence, history and counts.
+
+    Example:
+        >>> class Halving(jaxreg.Optimizer):
+        ...     rate: float
+        ...
+        ...     def step(self, objective, point, state):
+        ...         return objective.at(point.params - self.rate * point.grad), state
+        >>> jaxreg.minimize(jnp.cosh, 1.0, optimizer=Halving(0.5)).converged
+        True
     """
 
     #: The budget when the user gives none.

@@ -18,6 +18,15 @@ class Wolfe(StepRule):
 
     The value falls by `decrease` times what the first slope predicts, and the slope's size shrinks
     to `curvature` times the first (Nocedal and Wright, Numerical Optimization, section 3.1).
+
+    Args:
+        decrease: Between 0 and `curvature`.
+        curvature: Under 1. A smaller one makes the search more exact.
+
+    Example:
+        >>> result = jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.LBFGS(jaxreg.Wolfe()))
+        >>> result.converged, abs(result.params) < 1e-7
+        (True, True)
     """
 
     decrease: float = 1e-4
@@ -38,6 +47,14 @@ class Exact(StepRule):
     """The minimum along the ray: the slope shrinks to `tol` times the first, or to rounding.
 
     If the function has several minima along the ray, this finds one below the start.
+
+    Args:
+        tol: Between 0 and 1.
+
+    Example:
+        >>> descent = jaxreg.GradientDescent(jaxreg.Exact())
+        >>> jaxreg.minimize(lambda x: (x - 3) ** 2, 0.0, optimizer=descent).steps
+        1
     """
 
     tol: float = 1e-10

@@ -21,7 +21,15 @@ class DescentState(NamedTuple):
 
 
 class Descent(Optimizer):
-    """Subclass this and write `direction`; `step=` takes a number, a schedule or a `StepRule`."""
+    """Subclass this and write `direction`; `step=` takes a number, a schedule or a `StepRule`.
+
+    Example:
+        >>> class Signs(jaxreg.Descent):
+        ...     def direction(self, objective, point, memory):
+        ...         return -jnp.sign(point.grad)
+        >>> jaxreg.minimize(jnp.cosh, 1.0, optimizer=Signs(0.25), max_steps=3).params
+        0.25
+    """
 
     rule: Any = renamed(alias="step", default=None)
 
@@ -42,9 +50,11 @@ class Descent(Optimizer):
         cls.__init__ = __init__  # type: ignore[method-assign]
 
     def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
+        """The way to go from `point`, as a flat vector."""
         raise NotImplementedError
 
     def init_memory(self, point: Point) -> Any:
+        """What `direction` remembers before the first step: any pytree of arrays."""
         return ()
 
     def remember(self, memory: Any, before: Point, after: Point, direction: Any) -> Any:
@@ -90,7 +100,16 @@ def never_uphill(before: Point, after: Point) -> Point:
 
 
 class GradientDescent(Descent):
-    """x ← x − η∇f. `step` gives η: a number, a schedule, or a search (`Wolfe()` if omitted)."""
+    """x ← x − η∇f.
+
+    Args:
+        step: η: a number, a schedule or a `StepRule`. By default `Wolfe()`.
+
+    Example:
+        >>> result = jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.GradientDescent(0.5))
+        >>> result.converged, abs(result.params) < 1e-7
+        (True, True)
+    """
 
     def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
         return -point.grad

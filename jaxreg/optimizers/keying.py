@@ -15,7 +15,9 @@ from jaxreg.runtime.steady import steady_key
 from jaxreg.runtime.tracing import behaviour, shaped
 
 
-def keyed(optimizer: Optimizer, objective: Callable[[], Objective], layout: Layout, dtype: np.dtype) -> Optimizer:
+def keyed(
+    optimizer: Optimizer, objective: Callable[[], Objective], layout: Layout, dtype: np.dtype
+) -> Optimizer:
     """`optimizer`, with its numbers as arrays, and known by what its step now does."""
     optimizer = optimizer.ready_to_compile(dtype).for_layout(layout)
     key = steady_key(optimizer.code())

@@ -22,7 +22,17 @@ class Pairs(NamedTuple):
 
 
 class LBFGS(Descent):
-    """A quasi-Newton method that builds curvature from the last `memory` steps, in O(memory·d)."""
+    """A quasi-Newton method that builds curvature from the last `memory` steps, in O(memory·d).
+
+    Args:
+        step: A length, a schedule or a `StepRule`. By default `Wolfe()`.
+        memory: How many steps it remembers.
+
+    Example:
+        >>> result = jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.LBFGS())
+        >>> result.converged, abs(result.params) < 1e-7
+        (True, True)
+    """
 
     memory: int = 10
 

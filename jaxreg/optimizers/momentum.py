@@ -14,7 +14,17 @@ _GROWTH = 1.1
 
 
 class HeavyBall(Optimizer):
-    """v ← momentum·v − rate·∇f, then x ← x + v (Polyak, 1964)."""
+    """v ← momentum·v − rate·∇f, then x ← x + v (Polyak, 1964).
+
+    Args:
+        rate: The step size.
+        momentum: From 0 to under 1.
+
+    Example:
+        >>> result = jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.HeavyBall(0.5, 0.2))
+        >>> result.converged, abs(result.params) < 1e-7
+        (True, True)
+    """
 
     rate: float
     momentum: float = 0.9
@@ -43,6 +53,15 @@ class Nesterov(Optimizer):
 
     Without a `rate`, it is found by halving and may grow by a tenth each step. With `restart`, the
     momentum is dropped whenever it opposes the gradient (O'Donoghue and Candès, 2015).
+
+    Args:
+        rate: The step size; by default it is searched for.
+        restart: Whether to drop momentum that has turned uphill.
+
+    Example:
+        >>> result = jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.Nesterov())
+        >>> result.converged, abs(result.params) < 1e-7
+        (True, True)
     """
 
     rate: float | None = None
@@ -74,7 +93,17 @@ class Nesterov(Optimizer):
 
 
 class FISTA(Nesterov):
-    """`Nesterov` with each step passed through the penalty and bounds (Beck and Teboulle, 2009)."""
+    """`Nesterov` with each step passed through the penalty and bounds (Beck and Teboulle, 2009).
+
+    Args:
+        rate: The step size; by default it is searched for.
+        restart: Whether to drop momentum that has turned uphill.
+
+    Example:
+        >>> problem = jaxreg.Problem(jaxreg.losses.squared, [[-1], [0], [1]], [1, 3, 5], l1=1)
+        >>> jaxreg.minimize(problem, optimizer=jaxreg.FISTA()).params.round(4)
+        array([1.5, 3. ])
+    """
 
     proximal: ClassVar[bool] = True
 

@@ -27,6 +27,14 @@ class Newton(Descent):
     Under a search, negative curvature is taken as positive and followed away from saddles, so the
     method is safe from any start. `Newton(step=1.0)` is the undamped textbook iteration. Where H is
     singular, directions with neither curvature nor slope are left alone.
+
+    Args:
+        step: A length, a schedule or a `StepRule`.
+
+    Example:
+        >>> result = jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.Newton())
+        >>> result.converged, abs(result.params) < 1e-7
+        (True, True)
     """
 
     scaled: ClassVar[bool] = True
@@ -47,7 +55,16 @@ class Newton(Descent):
 
 
 class GaussNewton(Newton):
-    """Newton's method with JᵀRJ for the Hessian, where J is the Jacobian of a `Problem`'s model."""
+    """Newton's method with JᵀRJ for the Hessian, where J is the model's or residuals' Jacobian.
+
+    Args:
+        step: A length, a schedule or a `StepRule`. By default `Armijo()`.
+
+    Example:
+        >>> result = jaxreg.least_squares(lambda x: x**2 - 2, 1.0, optimizer=jaxreg.GaussNewton())
+        >>> round(result.params, 6)
+        1.414214
+    """
 
     def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
         return Curvature.of_root(objective.gauss_newton_root(point.params)).newton_step(point)
@@ -57,6 +74,14 @@ class NewtonCG(Newton):
     """Newton steps by conjugate gradients, from Hessian-vector products alone.
 
     Negative curvature is followed, so the method leaves saddle points.
+
+    Args:
+        step: A length, a schedule or a `StepRule`. By default `Armijo()`.
+
+    Example:
+        >>> result = jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.NewtonCG())
+        >>> result.converged, abs(result.params) < 1e-7
+        (True, True)
     """
 
     default_max_steps: ClassVar[int] = 10_000

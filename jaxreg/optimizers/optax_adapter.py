@@ -31,11 +31,19 @@ class _Tree:
 
 
 class Optax(Optimizer):
-    """`Optax(optax.adam, learning_rate=0.1)`: optax's update rule under jaxreg's driver.
+    """One of optax's update rules, under jaxreg's driver.
 
-    Give the factory and its settings, and new floats will not recompile. A transformation that is
-    already built works too. It sees all rows unless given a `batch_size`. `seed` fixes
-    the shuffle, and the noise of a factory that takes a `key`.
+    Args:
+        factory: Such as `optax.adam`; or a transformation that is already built.
+        batch_size: The rows in a minibatch. By default it sees all.
+        seed: Fixes the shuffles, and the noise of a factory that takes a `key`.
+        **settings: The factory's. New floats do not recompile.
+
+    Example:
+        >>> import optax
+        >>> adam = jaxreg.Optax(optax.adam, learning_rate=0.1)
+        >>> jaxreg.minimize(jnp.cosh, 1.0, optimizer=adam).converged
+        True
     """
 
     build: Callable[..., Any]

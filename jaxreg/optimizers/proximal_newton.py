@@ -20,6 +20,11 @@ class ProximalNewton(Optimizer):
 
     See Lee, Sun and Saunders (2014). Zeros and bounds are met exactly. Given a `projection` or a
     `penalty`, it takes Newton's steps on their smooth envelope (Patrinos and Bemporad, 2013).
+
+    Example:
+        >>> problem = jaxreg.Problem(jaxreg.losses.squared, [[-1], [0], [1]], [1, 3, 5], l1=1)
+        >>> jaxreg.minimize(problem, optimizer=jaxreg.ProximalNewton()).params.round(4)
+        array([1.5, 3. ])
     """
 
     proximal: ClassVar[bool] = True

@@ -16,6 +16,14 @@ class BFGS(Descent):
     """Keeps a dense estimate of the inverse Hessian (Nocedal and Wright, section 6.1).
 
     The first estimate is the identity, rescaled after the first step by sᵀy/yᵀy.
+
+    Args:
+        step: A length, a schedule or a `StepRule`. By default `Wolfe()`.
+
+    Example:
+        >>> result = jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.BFGS())
+        >>> result.converged, abs(result.params) < 1e-7
+        (True, True)
     """
 
     scaled: ClassVar[bool] = True
@@ -43,7 +51,16 @@ class BFGS(Descent):
 
 
 class ConjugateGradient(Descent):
-    """Nonlinear conjugate gradient with the Polak–Ribière coefficient, never below zero."""
+    """Nonlinear conjugate gradient with the Polak–Ribière coefficient, never below zero.
+
+    Args:
+        step: A length, a schedule or a `StepRule`. By default `Wolfe(curvature=0.1)`.
+
+    Example:
+        >>> result = jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.ConjugateGradient())
+        >>> result.converged, abs(result.params) < 1e-7
+        (True, True)
+    """
 
     default_step: ClassVar[StepRule] = Wolfe(curvature=0.1)
 
@@ -69,6 +86,14 @@ class BarzilaiBorwein(Optimizer):
 
     The value may rise, which is where the method's speed comes from. A step is shortened only if it
     would end above all of the last `memory` values (Raydan, 1997).
+
+    Args:
+        memory: How many values it remembers.
+
+    Example:
+        >>> result = jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.BarzilaiBorwein())
+        >>> result.converged, abs(result.params) < 1e-7
+        (True, True)
     """
 
     memory: int = 10

@@ -21,7 +21,16 @@ class StepContext(NamedTuple):
 
 
 class StepRule(Struct):
-    """Subclass this and write `choose`, to pass as any descent method's `step`."""
+    """Subclass this and write `choose`, to pass as any descent method's `step`.
+
+    Example:
+        >>> class Harmonic(jaxreg.StepRule):
+        ...     def choose(self, line, context):
+        ...         return line.at(1 / (1 + context.taken))
+        >>> descent = jaxreg.GradientDescent(Harmonic())
+        >>> jaxreg.minimize(lambda x: x, 0.0, optimizer=descent, max_steps=2).params
+        -1.5
+    """
 
     #: Whether the rule promises to go downhill or stay put. The promise is then enforced.
     descends: ClassVar[bool] = False
@@ -53,6 +62,16 @@ class Armijo(StepRule):
     """Backtracking: from `initial`, multiply by `shrink` until the value has fallen enough.
 
     Enough is `decrease` times what the slope at the start predicts (Armijo, 1966).
+
+    Args:
+        initial: The first length to try.
+        shrink: Between 0 and 1.
+        decrease: Between 0 and 1.
+
+    Example:
+        >>> result = jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.Newton(jaxreg.Armijo()))
+        >>> result.converged, abs(result.params) < 1e-7
+        (True, True)
     """
 
     initial: float | Any = 1.0

@@ -59,6 +59,16 @@ class SGD(Optimizer):
     """Stochastic gradient descent. `rate` is a number, or a schedule of the updates made so far.
 
     With a constant rate it hovers around the minimum, and so does not converge.
+
+    Args:
+        rate: The step size, on the scale of the sum over all the rows.
+        batch_size: The rows in a minibatch.
+        seed: Fixes the shuffles.
+
+    Example:
+        >>> problem = jaxreg.Problem(jaxreg.losses.squared, [[-1], [0], [1]], [1, 3, 5])
+        >>> jaxreg.minimize(problem, optimizer=jaxreg.SGD(0.1, batch_size=1)).params.round(4)
+        array([2., 3.])
     """
 
     rate: float | Callable[[jax.Array], Any]
@@ -93,6 +103,16 @@ class SVRG(Optimizer):
 
     The correction removes their variance at the minimum, so a constant rate converges linearly.
     Each update passes through any penalty or constraint (Xiao and Zhang, 2014).
+
+    Args:
+        rate: The step size, on the scale of the sum over all the rows.
+        batch_size: The rows in a minibatch.
+        seed: Fixes the shuffles.
+
+    Example:
+        >>> problem = jaxreg.Problem(jaxreg.losses.squared, [[-1], [0], [1]], [1, 3, 5])
+        >>> jaxreg.minimize(problem, optimizer=jaxreg.SVRG(0.1, batch_size=1)).params.round(4)
+        array([2., 3.])
     """
 
     rate: float

@@ -50,6 +50,11 @@ class TrustRegion(Optimizer):
             parameter by the largest curvature it has shown (Moré, 1978), and "params" by its size.
         exact: solve the subproblem exactly, or else by Steihaug's conjugate gradients with no
             Hessian. By default it is exact up to 1,024 parameters.
+
+    Example:
+        >>> result = jaxreg.minimize(jnp.cosh, 1.0, optimizer=jaxreg.TrustRegion())
+        >>> result.converged, abs(result.params) < 1e-7
+        (True, True)
     """
 
     radius: float | None = None
@@ -138,9 +143,18 @@ class TrustRegion(Optimizer):
 
 
 class LevenbergMarquardt(TrustRegion):
-    """The Gauss–Newton model JᵀRJ of a `Problem` in a trust region (Moré, 1978), for any loss.
+    """The Gauss–Newton model JᵀRJ in a trust region (Moré, 1978), for residuals or any `Problem`.
 
     It works from a QR factorisation of √R·J, so it never squares the condition number.
+
+    Args:
+        radius: The first radius, as for `TrustRegion`.
+        units: The region's shape, as for `TrustRegion`.
+
+    Example:
+        >>> result = jaxreg.least_squares(lambda x: x**2 - 2, 1.0, optimizer=jaxreg.LevenbergMarquardt())
+        >>> round(result.params, 6)
+        1.414214
     """
 
     units: str = "curvature"

@@ -23,7 +23,7 @@ def calls_back(arguments: Any) -> bool:
 def with_wide_callbacks(compute: Callable[[], Any]) -> Any:
     """`compute()`, while JAX is tracing."""
     program, shapes = jax.make_jaxpr(compute, return_shape=True)()
-    return jax.tree.structure(shapes).unflatten(_Widener().run(program, [], 0)[0])
+    return jax.tree.unflatten(jax.tree.structure(shapes), _Widener().run(program, [], 0)[0])
 
 
 class _Widener(Counter):

@@ -67,7 +67,7 @@ def modes_of(function: Traced) -> Modes:
 def along_axes(
     derivative: Callable[[jax.Array], Any], like: jax.Array, at_once: bool = True
 ) -> Any:
-    """`derivative` of each unit vector, stacked. Outside code may be unable to take many at once."""
+    """`derivative` of each unit vector, stacked. Outside code may take only one at a time."""
     size = len(like)
     if not at_once:
         return lax.map(

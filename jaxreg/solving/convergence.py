@@ -6,7 +6,6 @@ here depends on the units of the parameters or of the function. A convex loss wi
 duality gap instead.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +38,7 @@ class Verdict(NamedTuple):
 
 
 class DualityGap(NamedTuple):
-    """How far a convex function with kinks can lie above its minimum, given a slope at each kink."""
+    """How far a convex function can lie above its minimum, given a slope at each of its kinks."""
 
     #: What is lost where the slope chosen for a kink is not that of the side that the point is on.
     slack: float
@@ -82,7 +81,12 @@ def judge(objective: Objective, trail: Trail, newton: NewtonStep, tol: Any) -> V
     def look_around() -> Any:
         onward = _way_past_an_inflection(objective, point, newton)[None]
         flat = xp.concatenate([onward, 0 * onward if newton.flat is None else newton.flat])
-        look = functools.partial(is_flat_minimum, objective, point, flat, newton, tol)
+
+        def look() -> Any:
+            curvature = newton.curvature if objective.has_curved_valleys else None
+            stiff = curvature and curvature.restricted(~newton.idle)
+            return is_flat_minimum(objective, point, flat, stiff, newton.step, tol)
+
         found = cond(flat.any(), look, lambda: np.True_)
         return select(found, np.int32(Status.CONVERGED), np.int32(Status.STALLED))
 

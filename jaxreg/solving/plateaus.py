@@ -1,6 +1,6 @@
 """Telling a minimum from a plateau or a flat saddle, where derivatives at one point cannot."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,6 @@ from jaxreg.objectives.point import Point
 from jaxreg.runtime.arrays import cond, library, scattered, stacked_map, while_loop
 from jaxreg.runtime.precision import epsilon
 from jaxreg.solving.progress import Trail
-
-if TYPE_CHECKING:
-    from jaxreg.solving.newton_steps import NewtonStep
 
 _RUNAWAY_GROWTH = 1e4
 # A cubic term shows in nearly any direction, and a few more find most other ways down.
@@ -26,21 +23,19 @@ _CORRECTIONS = 3
 
 
 def is_flat_minimum(
-    objective: Objective, point: Point, flat: Any, newton: "NewtonStep", tol: Any
+    objective: Objective, point: Point, flat: Any, stiff: Curvature | None, step: Any, tol: Any
 ) -> Any:
     """Whether, along directions without curvature, the function is level or rises both ways.
 
     That holds for a redundant parameter, and at the bottom of x⁴. It fails on a plateau, where the
     function rises on one side only or falls further out, and in a valley that curves away downhill.
+    `stiff` is the curvature across such a valley, and `step` is Newton's.
     """
     xp, params = library(), point.params
     # The shortest look must pass the true minimum, which `tol` leaves that far open.
     lengths = xp.stack([xp.clip(1e3 * tol, 1e-3, 0.01), 0.01, 0.1, 0.5, 1.0]).astype(params.dtype)
     lengths = xp.stack([lengths, -lengths])
     moves = lengths[..., None] * flat[:, None, None]
-    stiff = None
-    if newton.curvature is not None and objective.has_curved_valleys:
-        stiff = newton.curvature.restricted(~newton.idle)
 
     def look(move: Any) -> tuple[Any, Any]:
         """The value there, and the lowest on the way back to the floor of the valley."""
@@ -71,7 +66,7 @@ def is_flat_minimum(
     one_sided = ((highest.min(axis=1) <= noise) & (highest.max(axis=1) > 1e3 * noise)).any()
     is_near = abs(lengths) <= _FARTHEST_CURVE
     # A corrected point also gains what is left of Newton's step.
-    falls = is_near & (floors < -noise - 4 * abs(point.grad @ newton.step))
+    falls = is_near & (floors < -noise - 4 * abs(point.grad @ step))
     return xp.isfinite(noise) & ~one_sided & (rises[:2] >= -noise).all() & ~falls.any()
 
 

@@ -9,5 +9,13 @@ __all__ = ["Case", "classics", "quadratic", "quadratics", "regressions", "standa
 
 
 def standard() -> list[Case]:
-    """The whole suite, from its standard starts."""
+    """The whole suite, from its standard starts.
+
+    Returns:
+        The quadratics, the classics and the regressions.
+
+    Example:
+        >>> len(jaxreg.suite.standard())
+        36
+    """
     return [*quadratics(), *classics(), *regressions()]

@@ -10,6 +10,14 @@ _PUBLISHED_ACCURACY, _COMPUTED_ACCURACY, _NEAR_ZERO = 1e-5, 1e-8, 1e-10
 
 
 class Case(NamedTuple):
+    """A problem for `compare_suite`: a name, and what `minimize` takes.
+
+    Example:
+        >>> case = jaxreg.suite.Case("cosh", jnp.cosh, x0=1.0, minima=(1.0,))
+        >>> jaxreg.compare_suite([case], {"default": None}).rows()[0]["solved"]
+        1
+    """
+
     name: str
     f: Callable[..., Any] | Problem
     x0: Any = None

@@ -19,7 +19,18 @@ _TEN = np.arange(1.0, 11)
 
 
 def classics(start_factor: float = 1) -> list[Case]:
-    """The functions from `start_factor` times their standard starts, such as 1, 10 or 100."""
+    """The test functions of Moré, Garbow and Hillstrom.
+
+    Args:
+        start_factor: Multiplies the standard starts, as by 10 or 100.
+
+    Returns:
+        The cases.
+
+    Example:
+        >>> len(jaxreg.suite.classics())
+        28
+    """
     if start_factor == 1:
         return [case._replace(x0=case.x0.copy()) for case in _CASES]
     return [

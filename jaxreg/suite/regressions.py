@@ -8,7 +8,15 @@ from jaxreg.suite.case import Case
 
 
 def regressions() -> list[Case]:
-    """Each has standardised columns and `l2=1`."""
+    """Regressions on scikit-learn's bundled data. Each has standardised columns and `l2=1`.
+
+    Returns:
+        Four logistic regressions and one ridge regression.
+
+    Example:
+        >>> [case.name for case in jaxreg.suite.regressions()]
+        ['breast-cancer', 'digits-parity', 'wine', 'iris', 'diabetes']
+    """
     from sklearn import datasets  # slow to import
 
     tasks = {

@@ -11,12 +11,12 @@ from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.options import checking_options
 from jaxreg.runtime.precision import full_precision, under_transformation
 from jaxreg.verification.calling import Caller, Function, Space, WrongShape
-from jaxreg.verification.findings import summarise
+from jaxreg.verification.findings import Finding, summarise
+from jaxreg.verification.hearing import Hearing, Ruling
 from jaxreg.verification.outputs import Outputs
 from jaxreg.verification.probes import place_probes
-from jaxreg.verification.report import DerivativeReport, Finding
+from jaxreg.verification.report import DerivativeReport
 from jaxreg.verification.subject import Derivative, Subject
-from jaxreg.verification.trial import Trial, Verdict
 from jaxreg.verification.witnesses import Autodiff, Differences, Witness
 
 _NOTHING_TO_CHECK = (
@@ -115,16 +115,16 @@ def _of_arrays(f: Function, x: Any, jacobian: Function | None) -> "_Check":
         if finding.worst:
             check.findings[name] = dataclasses.replace(finding, note=_MIXED)
     mixed = check.findings.get("jacobian")
-    if jacobian is None or not (mixed and mixed.verdict == Verdict.WRONG and mixed.worst):
+    if jacobian is None or not (mixed and mixed.verdict == Ruling.WRONG and mixed.worst):
         return check
     entry = mixed.worst[0]
     row = outputs.worst(jacobian, check.probes.points[entry.point], *entry.coordinates)
     alone = of_sum(1.0 * (np.arange(len(weights)) == row), outputs.matrix)
-    if (found := alone.findings["jacobian"]).verdict == Verdict.WRONG:
+    if (found := alone.findings["jacobian"]).verdict == Ruling.WRONG:
         pattern, label = mixed.pattern or found.pattern, outputs.space.name(row)
         if len(weights) == check.subject.space.size:
             turned = of_sum(weights, lambda found: outputs.matrix(found).T).findings["jacobian"]
-            pattern = _TRANSPOSED if turned.verdict == Verdict.RIGHT else pattern
+            pattern = _TRANSPOSED if turned.verdict == Ruling.RIGHT else pattern
         worst = tuple(each._replace(name=f"{label}, {each.name}") for each in found.worst)
         check.findings["jacobian"] = dataclasses.replace(found, pattern=pattern, worst=worst)
         check.probes = alone.probes  # which the entries refer to
@@ -150,54 +150,54 @@ class _Check:
         """`others` are JAX's too, so only differences can vouch for them."""
         differences = Differences(self.subject.value, self.gradient)
         autodiff = self.subject.autodiff.get(order)
-        if order == 2 and self._verdict(self.subject.autodiff.get(1)) == Verdict.WRONG:
+        if order == 2 and self._verdict(self.subject.autodiff.get(1)) == Ruling.WRONG:
             autodiff = None  # the derivative of a wrong gradient tells nothing new
         if autodiff:
             self._try(autodiff, differences)
             self._try_cotangents(autodiff)
         for other in others:
             self._try(other, differences)
-        trusted = self._verdict(autodiff) <= Verdict.UNDECIDED
+        trusted = self._verdict(autodiff) <= Ruling.UNDECIDED
         for claim in claims:
             self._try(claim, Autodiff(autodiff) if autodiff and trusted else differences)
-            if autodiff and self._verdict(claim) == Verdict.RIGHT:
+            if autodiff and self._verdict(claim) == Ruling.RIGHT:
                 self._settle(autodiff, claim)
         if order == 1:
-            usable = (d for d in [autodiff, *claims] if self._verdict(d) != Verdict.WRONG)
+            usable = (d for d in [autodiff, *claims] if self._verdict(d) != Ruling.WRONG)
             self.gradient = next(filter(None, usable), None)
 
     def report(self) -> DerivativeReport:
-        nothing = Finding("f's derivative", 1, Verdict.UNDECIDED, "JAX", note=_NOTHING_TO_CHECK)
+        nothing = Finding("f's derivative", 1, Ruling.UNDECIDED, "JAX", note=_NOTHING_TO_CHECK)
         findings = sorted(self.findings.values(), key=lambda found: found.is_autodiff)
         points = [self.subject.space.layout.unflatten(point) for point in self.probes.points]
         return DerivativeReport({found.name: found for found in findings or [nothing]}, points)
 
     def _try(self, claim: Derivative, witness: Witness) -> None:
         try:
-            trial = Trial(claim, witness, self.probes, self.gradient)
-            finding = summarise(trial, self.subject, self.gradient)
+            hearing = Hearing(claim, witness, self.probes, self.gradient)
+            finding = summarise(hearing, self.subject, self.gradient)
         except WrongShape as error:
             pattern = f"a wrong shape: {error}"
-            finding = Finding(claim.name, claim.order, Verdict.WRONG, "its shape", pattern)
+            finding = Finding(claim.name, claim.order, Ruling.WRONG, "its shape", pattern)
         self.findings[claim.name] = finding
 
     def _try_cotangents(self, gradient: Derivative) -> None:
         """`jax.grad` starts from a cotangent of 1, for which a rule that ignores it is right."""
         for at in gradient.rescaled:
             same = (np.array_equal(at(p), gradient.at(p), True) for p in self.probes.points)
-            if self._verdict(gradient) == Verdict.WRONG or all(same):
+            if self._verdict(gradient) == Ruling.WRONG or all(same):
                 continue
-            trial = Trial(gradient._replace(at=at), Autodiff(gradient), self.probes, None)
-            if trial.verdict == Verdict.WRONG:
+            hearing = Hearing(gradient._replace(at=at), Autodiff(gradient), self.probes, None)
+            if hearing.verdict == Ruling.WRONG:
                 self.findings[gradient.name] = dataclasses.replace(
-                    summarise(trial, self.subject, None),
+                    summarise(hearing, self.subject, None),
                     witness="scaling its cotangent",
                     pattern=_IGNORED_COTANGENT,
                 )
 
     def _settle(self, autodiff: Derivative, claim: Derivative) -> None:
         """Where differences are too blunt, a formula by hand is the independent evidence."""
-        if self._verdict(autodiff) == Verdict.UNDECIDED:
+        if self._verdict(autodiff) == Ruling.UNDECIDED:
             self.findings[autodiff.name] = dataclasses.replace(
                 self.findings[claim.name],
                 name=autodiff.name,
@@ -205,5 +205,5 @@ class _Check:
                 note="Finite differences are too blunt to confirm this, and do not contradict it.",
             )
 
-    def _verdict(self, derivative: Derivative | None) -> Verdict:
-        return self.findings[derivative.name].verdict if derivative else Verdict.UNDECIDED
+    def _verdict(self, derivative: Derivative | None) -> Ruling:
+        return self.findings[derivative.name].verdict if derivative else Ruling.UNDECIDED

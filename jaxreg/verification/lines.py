@@ -15,7 +15,7 @@ _LEVELS = 40
 _LASTING_LEVELS = 4
 
 
-class Line:
+class Transect:
     """A function's changes on both sides of x, at steps of every magnitude."""
 
     def __init__(self, value: Function, x: np.ndarray, direction: np.ndarray) -> None:

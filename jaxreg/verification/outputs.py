@@ -28,7 +28,7 @@ _MOVE, _LEAST_SHARE = 1e-3, 1e-6
 class Outputs:
     def __init__(self, f: Function, space: Space) -> None:
         self._f, self._inputs, self._caller = f, space, Caller("f", f, space)
-        self._dtype = np.float32 if holds_float32(self._caller.at_x) else np.float64
+        self._dtype = np.dtype(np.float32 if holds_float32(self._caller.at_x) else np.float64)
         self.space = Space(self._caller.at_x, "f(x)")
 
     def random_weights(self) -> np.ndarray:

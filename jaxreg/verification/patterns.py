@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jaxreg.verification.hearing import Hearing, Ruling
 from jaxreg.verification.subject import FLOAT32_MARGIN
-from jaxreg.verification.trial import Trial, Verdict
 
 
-def name_pattern(trial: Trial, name_of: Callable[[int], str]) -> str | None:
-    errors = _Errors(trial)
+def name_pattern(hearing: Hearing, name_of: Callable[[int], str]) -> str | None:
+    errors = _Errors(hearing)
     return (
         errors.not_finite()
         or errors.only_at_x()
@@ -27,11 +27,11 @@ def name_pattern(trial: Trial, name_of: Callable[[int], str]) -> str | None:
 class _Errors:
     """Each method returns its pattern in words, if it explains the errors at every point."""
 
-    def __init__(self, trial: Trial) -> None:
-        self.trial, self.wrong = trial, trial.verdicts == Verdict.WRONG
-        self.claimed, self.expected = trial.evidence.claimed, trial.evidence.expected
-        self.tolerance = trial.evidence.uncertainty + trial.margin
-        self.decided = self.wrong | (trial.verdicts == Verdict.RIGHT)
+    def __init__(self, hearing: Hearing) -> None:
+        self.hearing, self.wrong = hearing, hearing.verdicts == Ruling.WRONG
+        self.claimed, self.expected = hearing.evidence.claimed, hearing.evidence.expected
+        self.tolerance = hearing.evidence.uncertainty + hearing.margin
+        self.decided = self.wrong | (hearing.verdicts == Ruling.RIGHT)
         self.entries = self.wrong.any(axis=0)
 
     def not_finite(self) -> str | None:
@@ -62,9 +62,9 @@ class _Errors:
         return f"a constant factor{where}: {text} times the right value"
 
     def penalty(self) -> str | None:
-        rows, columns = self.trial.rows, self.trial.columns
-        if self.trial.claim.order == 1:
-            what, term = "x", np.array([[columns.project(point)] for point in self.trial.points])
+        rows, columns = self.hearing.rows, self.hearing.columns
+        if self.hearing.claim.order == 1:
+            what, term = "x", np.array([[columns.project(point)] for point in self.hearing.points])
         else:
             what, term = "the identity", np.array([rows.project(v) for v in columns.directions]).T
         term = np.broadcast_to(term, self.claimed.shape)
@@ -75,8 +75,8 @@ class _Errors:
         return f"{kind} multiple of {what}: {abs(multiple):.6g} times it, as from a ridge penalty"
 
     def swap(self, name_of: Callable[[int], str]) -> str | None:
-        scales, order = self.trial.columns.scales, self.trial.claim.order
-        if not self.trial.columns.are_single or len(self.wrong) == 1:
+        scales, order = self.hearing.columns.scales, self.hearing.claim.order
+        if not self.hearing.columns.are_single or len(self.wrong) == 1:
             return None
         units = np.outer(scales, scales) if order == 2 else scales[None]
         claimed, expected = ((a / units)[1:, self.entries] for a in (self.claimed, self.expected))
@@ -90,7 +90,7 @@ class _Errors:
         return f"swapped coordinates: {which}"
 
     def asymmetry(self) -> str | None:
-        if self.trial.claim.order == 1 or self.trial.rows.number != self.trial.columns.number:
+        if self.hearing.claim.order == 1 or self.hearing.rows.number != self.hearing.columns.number:
             return None
         skew = np.abs(self.claimed - self.claimed.mT) > self.tolerance + self.tolerance.mT
         return (
@@ -98,8 +98,8 @@ class _Errors:
         )
 
     def rounding(self) -> str | None:
-        largest = self.trial.relative_gaps[self.wrong].max()
-        if not (1e-10 < largest < FLOAT32_MARGIN / 10 and self.trial.rows.are_single):
+        largest = self.hearing.relative_gaps[self.wrong].max()
+        if not (1e-10 < largest < FLOAT32_MARGIN / 10 and self.hearing.rows.are_single):
             return None
         return "errors the size of float32 rounding; some data or constant may be stored in it"
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from jaxreg.figures import new_figure
-from jaxreg.verification.report import Finding
+from jaxreg.verification.findings import Finding
 
 _SMALLEST_ERROR = 1e-16
 

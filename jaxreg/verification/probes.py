@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxreg.verification.axes import MAX_SINGLE_AXES, Axes
 from jaxreg.verification.calling import Function
-from jaxreg.verification.lines import RATIO, Line
+from jaxreg.verification.lines import RATIO, Transect
 
 # The probes' distances from x, in units of the step over which f is nearly quadratic.
 _RADII = (0.4, 1.3, 4.5)
@@ -32,7 +32,7 @@ def place_probes(value: Function, x: np.ndarray, slopes: np.ndarray) -> Probes:
     guess = Axes.single(np.where(np.abs(x) > 1e-200, x, 1.0) * 1.1)
     if len(x) > MAX_SINGLE_AXES:
         guess = Axes.alike(guess.scales * rng.uniform(0.5, 1, len(x)), slopes)
-    lines = [Line(value, x, direction) for direction in guess.directions]
+    lines = [Transect(value, x, direction) for direction in guess.directions]
     # Where f stays quadratic any step will do. Changing f equally keeps every axis visible.
     target = max(abs(value(x)), *(line.own_change() for line in lines)) or 1.0
     steps = [(line, line.level_for(target)) for line in lines]
@@ -58,7 +58,7 @@ def _probe(
 ) -> list[np.ndarray]:
     """One point along `direction` inside the domain, or none."""
     # Moving every coordinate at once may go much farther than moving one.
-    limit = Line(value, x, direction).limit
+    limit = Transect(value, x, direction).limit
     move = radius * RATIO ** min(limit or 0, 0) * direction
     for _ in range(40):
         # With room to spare, so that the probe is not on the edge of an overflow.

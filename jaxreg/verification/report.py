@@ -2,81 +2,21 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from jaxreg.runtime.files import replacing
-from jaxreg.verification.remainder import Remainder
-from jaxreg.verification.subject import AUTODIFF_NAMES, JVP, VJP
-from jaxreg.verification.trial import Verdict
+from jaxreg.verification.findings import Finding
+from jaxreg.verification.hearing import Ruling
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _HEADLINES = {
-    Verdict.RIGHT: "PASSED",
-    Verdict.UNDECIDED: "NOT PASSED: the evidence cannot decide",
-    Verdict.KINK: "NOT PASSED: there is a kink at x",
-    Verdict.WRONG: "FAILED",
+    Ruling.RIGHT: "PASSED",
+    Ruling.UNDECIDED: "NOT PASSED: the evidence cannot decide",
+    Ruling.KINK: "NOT PASSED: there is a kink at x",
+    Ruling.WRONG: "FAILED",
 }
-_FINDINGS = {
-    Verdict.RIGHT: "agrees with {}",
-    Verdict.UNDECIDED: "cannot be decided by {}",
-    Verdict.KINK: "meets a kink at x, by {}",
-    Verdict.WRONG: "is wrong, by {}",
-}
-
-
-class Entry(NamedTuple):
-    """One entry of a derivative, at the point where it is worst."""
-
-    name: str
-    #: Its place in the flattened x: one index for a gradient, two for a Hessian.
-    coordinates: tuple[int, ...]
-    #: 0 for x, or the number of the probe.
-    point: int
-    claimed: float
-    #: One value or, at a kink, one for each side.
-    expected: tuple[float, ...]
-    uncertainty: float
-
-    def __str__(self) -> str:
-        place = f"probe {self.point}" if self.point else "x"
-        expected = " and ".join(f"{value + 0:.10g}" for value in self.expected)
-        bound = f" ± {self.uncertainty:.0e}" if len(self.expected) == 1 else " on the two sides"
-        return f"{self.name} at {place}: got {self.claimed + 0:.10g}, expected {expected}{bound}"
-
-
-@dataclasses.dataclass(frozen=True)
-class Finding:
-    """The verdict on one derivative."""
-
-    name: str
-    order: int
-    verdict: Verdict
-    witness: str
-    pattern: str | None = None
-    worst: tuple[Entry, ...] = ()
-    note: str | None = None
-    #: The smallest error that would have shown in every entry, as a share of the entry's size.
-    resolution: float = np.inf
-    #: The error of each entry, or mix of entries, in the same measure.
-    errors: np.ndarray | None = None
-    remainder: Remainder | None = None
-
-    @property
-    def is_autodiff(self) -> bool:
-        return self.name in (*AUTODIFF_NAMES.values(), VJP, JVP)
-
-    def __str__(self) -> str:
-        summary = f"{self.name} {_FINDINGS[self.verdict].format(self.witness)}"
-        if self.verdict == Verdict.RIGHT and self.resolution:
-            summary += f" within a relative {self.resolution:.0e}"
-        if self.remainder and self.remainder.slope is not None:
-            summary += f"; Taylor slope {self.remainder.slope:.1f} (needs {self.order + 1})"
-        details = [self.pattern and f"Pattern: {self.pattern}.", *map(str, self.worst), self.note]
-        return "\n  ".join([f"{summary}.", *filter(None, details)])
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -95,12 +35,12 @@ class DerivativeReport:
     points: list[object]
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Ruling:
         return max(finding.verdict for finding in self.findings.values())
 
     @property
     def ok(self) -> bool:
-        return self.verdict == Verdict.RIGHT
+        return self.verdict == Ruling.RIGHT
 
     def __bool__(self) -> bool:
         return self.ok

@@ -16,7 +16,7 @@ _NEIGHBOURHOOD = 1e-4
 _SAFETY = 24
 
 
-class Evidence(NamedTuple):
+class Weighing(NamedTuple):
     """A table of entries at one point, in units of the axes."""
 
     claimed: np.ndarray
@@ -58,14 +58,14 @@ class Differences:
     def __init__(self, value: Function, gradient: Derivative | None = None) -> None:
         self._value, self._gradient = value, gradient
 
-    def weigh(self, claim: Derivative, point: np.ndarray, rows: Axes, columns: Axes) -> Evidence:
+    def weigh(self, claim: Derivative, point: np.ndarray, rows: Axes, columns: Axes) -> Weighing:
         claimed = claim.table(point, rows, columns)
         if claim.order == 2 and not self._gradient:
-            return Evidence(claimed, *self._second_differences(claimed, point, rows, columns))
+            return Weighing(claimed, *self._second_differences(claimed, point, rows, columns))
         outputs = self._value if claim.order == 1 else functools.partial(self._slopes, rows)
         ladders = (differences.along(outputs, point, v) for v in columns.directions)
         best = [ladder.best(column) for ladder, column in zip(ladders, claimed.T, strict=True)]
-        return Evidence(claimed, *np.stack(best, axis=-1))
+        return Weighing(claimed, *np.stack(best, axis=-1))
 
     def _slopes(self, rows: Axes, point: np.ndarray) -> np.ndarray:
         assert self._gradient
@@ -89,7 +89,7 @@ class Autodiff:
     def __init__(self, derivative: Derivative) -> None:
         self.name, self._derivative = derivative.name, derivative
 
-    def weigh(self, claim: Derivative, point: np.ndarray, rows: Axes, columns: Axes) -> Evidence:
+    def weigh(self, claim: Derivative, point: np.ndarray, rows: Axes, columns: Axes) -> Weighing:
         def tables(at: np.ndarray) -> list[np.ndarray]:
             return [source.table(at, rows, columns) for source in (claim, self._derivative)]
 
@@ -102,7 +102,7 @@ class Autodiff:
         jitter = np.nan_to_num(np.abs(off_the_line).max(axis=0), posinf=0)
         claimed, found = tables(point)
         error = np.where(np.isfinite(found), _SAFETY * jitter, np.inf)
-        return Evidence(claimed, found[None], error[None])
+        return Weighing(claimed, found[None], error[None])
 
 
 Witness = Differences | Autodiff

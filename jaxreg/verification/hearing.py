@@ -8,16 +8,16 @@ import numpy as np
 from jaxreg.verification.axes import Axes
 from jaxreg.verification.probes import Probes
 from jaxreg.verification.subject import Derivative
-from jaxreg.verification.witnesses import Autodiff, Evidence, Witness
+from jaxreg.verification.witnesses import Autodiff, Weighing, Witness
 
-# Evidence must pin an entry down to this share of its size to pass it.
+# Weighing must pin an entry down to this share of its size to pass it.
 _SHARP = 1e-3
 _SHARP_IN_FLOAT32 = 1e-2
 # And to this share to fail it.
 _TELLING = 0.05
 
 
-class Verdict(enum.IntEnum):
+class Ruling(enum.IntEnum):
     """From best to worst. Only `RIGHT` passes."""
 
     RIGHT = 0
@@ -26,7 +26,7 @@ class Verdict(enum.IntEnum):
     WRONG = 3
 
 
-class Trial:
+class Hearing:
     """Its arrays are indexed by point, row and column, and are in units of the axes."""
 
     def __init__(
@@ -40,7 +40,7 @@ class Trial:
             self.columns = self.rows if claim.order == 1 else probes.axes
         tables = [witness.weigh(claim, point, self.rows, self.columns) for point in self.points]
         claimed, found, error = zip(*tables, strict=True)
-        self.evidence = Evidence(np.stack(claimed), np.stack(found, 1), np.stack(error, 1))
+        self.evidence = Weighing(np.stack(claimed), np.stack(found, 1), np.stack(error, 1))
         self.sizes = self._sizes(probes, gradient)
         self.margin = self.sizes * claim.margin
         self.gaps = np.abs(self.evidence.claimed - self.evidence.expected)
@@ -64,19 +64,19 @@ class Trial:
         wrong = outside & telling & np.isfinite(uncertainty) & ~(kinked & np.isnan(self.gaps))
         verdicts = np.select(
             [wrong, kinked, sharp & ~outside],
-            [Verdict.WRONG, Verdict.KINK, Verdict.RIGHT],
-            Verdict.UNDECIDED,
+            [Ruling.WRONG, Ruling.KINK, Ruling.RIGHT],
+            Ruling.UNDECIDED,
         )
         # A probe may land near a kink, or where f is noisy. One that decides an entry is enough.
         probed = verdicts[1:]
-        probed[probed == Verdict.KINK] = Verdict.UNDECIDED
-        probed[(probed == Verdict.UNDECIDED) & (probed == Verdict.RIGHT).any(0)] = Verdict.RIGHT
+        probed[probed == Ruling.KINK] = Ruling.UNDECIDED
+        probed[(probed == Ruling.UNDECIDED) & (probed == Ruling.RIGHT).any(0)] = Ruling.RIGHT
         return verdicts
 
     @functools.cached_property
-    def verdict(self) -> Verdict:
-        without_probes = Verdict.UNDECIDED if len(self.points) == 1 else Verdict.RIGHT
-        return Verdict(max(self.verdicts.max(), without_probes))
+    def verdict(self) -> Ruling:
+        without_probes = Ruling.UNDECIDED if len(self.points) == 1 else Ruling.RIGHT
+        return Ruling(max(self.verdicts.max(), without_probes))
 
     @functools.cached_property
     def relative_gaps(self) -> np.ndarray:
