@@ -152,7 +152,8 @@ class LevenbergMarquardt(TrustRegion):
         units: The region's shape, as for `TrustRegion`.
 
     Example:
-        >>> result = jaxreg.least_squares(lambda x: x**2 - 2, 1.0, optimizer=jaxreg.LevenbergMarquardt())
+        >>> method = jaxreg.LevenbergMarquardt()
+        >>> result = jaxreg.least_squares(lambda x: x**2 - 2, 1.0, optimizer=method)
         >>> round(result.params, 6)
         1.414214
     """

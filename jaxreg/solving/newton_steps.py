@@ -135,6 +135,9 @@ def by_curvature(objective: Objective, trail: Trail, tol: Any) -> NewtonStep:
     flat, idle = flat_directions(trail, curvature, objective.has_curved_valleys)
     # A direction may have curvature that other rows' vastly greater curvature has drowned.
     unresolved = curvature.within(abs(curvature.values) < curvature.floor, probe(trail))
+    # The eigenvectors' rounding in other parameters would curve, in a row where these are zero.
+    shares = abs(unresolved) * curvature.scale
+    unresolved = xp.where(shares > epsilon(shares) ** 0.5 * shares.max(), unresolved, 0)
     curves = functools.partial(objective.curves_along, point.params, unresolved)
     is_drowned = cond(unresolved.any(), curves, lambda: np.False_)
     blur = curvature.blur(point, spread, count)

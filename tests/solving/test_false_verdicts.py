@@ -281,3 +281,13 @@ def test_the_strongest_automatic_l1_leaves_no_coefficient():
     first, second = jaxreg.path(losses.squared, X, y, l1="auto").coef[:2]
     assert not first.any()
     assert second.any()
+
+
+def test_a_lasso_on_a_repeated_column_converges():
+    generator = np.random.default_rng(7)
+    X = generator.normal(size=(17_000, 5)) + 30 * generator.normal(size=(17_000, 1))
+    y = X @ [1, 1, -1, 0, 1] + generator.normal(size=len(X))
+    once = jaxreg.fit(losses.squared, X, y, l1=5)
+    twice = jaxreg.fit(losses.squared, np.column_stack([X, X[:, 0]]), y, l1=5, max_steps=20)
+    assert twice.converged
+    assert_allclose(twice.coef[0] + twice.coef[-1], once.coef[0], rtol=1e-6)
