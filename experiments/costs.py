@@ -3,7 +3,6 @@
 python -m experiments.costs
 """
 
-import re
 import tempfile
 import timeit
 from pathlib import Path
@@ -15,6 +14,7 @@ import jaxreg
 from experiments.inputs import Input
 from experiments.report import describe_setup, markdown_table
 from experiments.streaming import plain_read
+from tests.studies.exchanges import exchanged_bytes
 
 HEADER = ["X", "gradient, ms", "model", "Hessian, ms", "model", "bytes exchanged", "model"]
 CASES = Input("independent", 2_000_000, 100), Input("independent", 200_000, 1000)
@@ -22,14 +22,6 @@ CASES = Input("independent", 2_000_000, 100), Input("independent", 200_000, 1000
 
 def seconds(work) -> float:
     return min(timeit.repeat(lambda: jax.block_until_ready(work()), number=1, repeat=4))
-
-
-def exchanged_bytes(function, *arguments) -> int:
-    """The size of all that the compiled program passes between devices."""
-    program = jax.jit(function).lower(*arguments).compile().as_text()
-    results = re.findall(r"= (.*?) (?:all-\w+|collective-\w+|reduce-scatter)[\w-]*\(", program)
-    shapes = re.findall(r"\[([\d,]*)\]", " ".join(results))
-    return sum(8 * int(np.prod([int(n) for n in shape.split(",") if n])) for shape in shapes)
 
 
 def measure(case: Input, folder: Path, flops: float) -> list[list[str]]:
@@ -50,7 +42,8 @@ def measure(case: Input, folder: Path, flops: float) -> list[list[str]]:
         hessian = gradient + 4 / 3 * case.rows * case.columns**2 / flops
         found = [seconds(lambda f=f: f(point)) for f in (problem.grad, problem.hessian)]
         times = (f"{1e3 * t:,.0f}" for t in (found[0], gradient, found[1], hessian))
-        sent = exchanged_bytes(lambda on, p: on.at(p), problem.objective(to_compile=True), point)
+        program = jax.jit(lambda on, p: on.at(p)).lower(problem.objective(to_compile=True), point)
+        sent = exchanged_bytes(program.compile().as_text())
         rows.append([f"{case}, {name}", *times, sent, 8 * (len(point) + 3) * (name == "sharded")])
     return rows
 

@@ -1,6 +1,16 @@
 import os
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+
+# Compiling is nearly all of the tests' time. Skip LLVM's optimiser, and share what is compiled.
+# xdist's workers inherit these settings, and the folder goes when the process that made it ends.
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    _compiled = tempfile.TemporaryDirectory(prefix="jaxreg-tests-", ignore_cleanup_errors=True)
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = _compiled.name
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import jax
 import pytest
@@ -10,6 +20,8 @@ from sklearn.datasets import load_breast_cancer
 from jaxreg.runtime import compiling
 
 jax.config.update("jax_num_cpu_devices", 4)
+# Without xdist, pytest's warning filters may have imported JAX already.
+jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
 
 settings.register_profile(
     "seeded",

@@ -1,6 +1,6 @@
 import pytest
 
-from experiments import nist, nist_linear
+from tests.studies import nist, nist_linear
 
 
 @pytest.mark.parametrize("name", sorted(nist.MODELS))

@@ -1,4 +1,4 @@
-from experiments import textbook
+from tests.studies import textbook
 
 
 def test_values_on_bundled_data():

@@ -10,7 +10,6 @@ from scipy.special import expit
 
 import jaxreg
 from jaxreg import losses
-from jaxreg.inference import batches
 from tests.references import K, L, Y, users_logistic, with_ones
 
 TWO = np.column_stack([K, K**2 % 5])
@@ -44,10 +43,10 @@ def test_timestamps_keep_the_slopes_standard_error():
         )
 
 
-def test_clusters_may_span_batches(monkeypatch, election):
-    frame, X = election
-    y, A, groups = frame["popul"].to_numpy(), with_ones(X), frame["PID"].astype(str)
-    monkeypatch.setattr(batches, "_ENTRIES_AT_ONCE", 600)
+def test_clusters_may_span_batches(election):
+    rows = np.arange(400_000) % len(election[1])  # a batch has about a million entries
+    frame, X = election[0].iloc[rows], election[1][rows]
+    y, A, groups = frame["popul"].to_numpy(), with_ones(X), frame["PID"].to_numpy().astype(str)
     fit = jaxreg.fit(losses.squared, X, y, clusters=groups)
     sums = pd.DataFrame(A * (y - fit.predict(X))[:, None]).groupby(groups).sum().to_numpy()
     half = sums @ np.linalg.inv(A.T @ A)

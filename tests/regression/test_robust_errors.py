@@ -13,10 +13,9 @@ from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold
 
 import jaxreg
-from experiments import coverage
 from jaxreg import losses
-from jaxreg.inference import batches
 from tests.references import K, L, with_ones
+from tests.studies import coverage
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(60, 3))
@@ -32,11 +31,15 @@ def bare_squared(z, y):
     return (z - y) ** 2
 
 
-def one_step_jackknife(problem, params, units, weights):
-    """From the Hessian and gradient of the problem without each unit in turn."""
-    rests = [problem.varied(weights=weights * (units != unit)) for unit in np.unique(units)]
+def one_step_jackknife(problem, params, units, weights, copies=1):
+    """From the Hessian and gradient of the problem without each unit in turn.
+
+    If each unit is split into `copies`, only one of them is left out, and each of them once.
+    """
+    shares = (1 - (units == unit) / copies for unit in np.unique(units))
+    rests = [problem.varied(weights=weights * share) for share in shares]
     steps = [np.linalg.pinv(rest.hessian(params), 1e-12) @ rest.grad(params) for rest in rests]
-    return np.transpose(steps) @ np.array(steps)
+    return copies * np.transpose(steps) @ np.array(steps)
 
 
 def test_small_samples_get_hc3_and_students_t():
@@ -93,6 +96,7 @@ def test_clustered_hc3_is_the_jackknife_of_least_squares(labels):
     np.testing.assert_allclose(fit.covariance("HC3", clusters=clusters), steps.T @ steps, rtol=1e-6)
 
 
+@pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("clusters", [None, CLUSTERS])
 @pytest.mark.parametrize(
     ("loss", "y", "options"),
@@ -103,13 +107,19 @@ def test_clustered_hc3_is_the_jackknife_of_least_squares(labels):
         (losses.squared, np.c_[COUNTS, COUNTS % 3], {"outputs": 2}),
     ],
 )
-def test_hc3_of_any_loss(loss, y, options, clusters, monkeypatch):
-    monkeypatch.setattr(batches, "_ENTRIES_AT_ONCE", 1)
-    fit = jaxreg.fit(loss, X, y, weights=WEIGHTS, clusters=clusters, tol=1e-12, **options)
-    problem, units = jaxreg.Problem(loss, X, y, **options), clusters
-    units = np.arange(60) if units is None else units
-    expected = one_step_jackknife(problem, fit.params, units, WEIGHTS)
-    np.testing.assert_allclose(fit.covariance("HC3"), expected, rtol=1e-5, atol=1e-9)
+def test_hc3_of_any_loss(loss, y, options, clusters, is_large):
+    """When large, rows are split into so many copies that one cluster overflows a batch."""
+    problem = jaxreg.Problem(loss, X, y, **options)
+    copies = 2**21 // (60 * problem.size) if is_large else 1
+    rows = np.tile(np.arange(60), copies)
+    given = {
+        "weights": WEIGHTS[rows] / copies,
+        "clusters": clusters if clusters is None else clusters[rows],
+    }
+    fit = jaxreg.fit(loss, X[rows], y[rows], tol=1e-12, **given, **options)
+    units, parts = (np.arange(60), copies) if clusters is None else (clusters, 1)
+    expected = one_step_jackknife(problem, fit.params, units, WEIGHTS, parts)
+    np.testing.assert_allclose(fit.covariance("HC3"), expected, rtol=1e-5, atol=1e-9 / parts)
 
 
 @pytest.mark.parametrize("clusters", [None, CLUSTERS])

@@ -1,6 +1,5 @@
 """What recompiles, what does not, and that the caller's JAX is left alone."""
 
-import gc
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,6 @@ import pytest
 import scipy.sparse
 
 import jaxreg
-from jaxreg.runtime import compiling
 from tests.references import K, L, Y
 
 
@@ -67,18 +65,16 @@ def test_an_array_shared_with_float32_code_keeps_its_precision_for_both():
     assert f(jnp.ones(2)).dtype == jnp.float32
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="counts Linux's memory mappings")
-def test_old_programs_are_released(monkeypatch):
+def test_old_programs_are_released():
     def mappings_after(power):
-        jaxreg.Problem(lambda z, y: (z - y) ** power, K, L).hessian([1, 1])
-        gc.collect()
+        jaxreg.Problem(lambda z, y: (z - y) ** power, K / 8, Y).value([0.5, 0.25])
         return len(Path("/proc/self/maps").read_text().splitlines())
 
-    monkeypatch.setattr(compiling, "MAX_PROGRAMS", 0)
-    first, *_, last = map(mappings_after, range(2, 7))
-    monkeypatch.setattr(compiling, "MAX_PROGRAMS", 100)
-    kept = max(map(mappings_after, range(7, 11)))
-    assert last - first < (kept - last) / 2
+    # About 150 programs are kept, so some release drops over 50 of these, whatever ran before.
+    changes = np.diff([mappings_after(power) for power in range(2, 212)])
+    assert -changes.min() > 40 * np.median(changes) > 0
 
 
 def test_importing_loads_no_heavy_library():

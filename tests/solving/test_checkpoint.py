@@ -21,19 +21,21 @@ from tests.storage.common import table
 logistic = jaxreg.losses.logistic
 # The process kills itself once two steps of the default method are in the file.
 KILLED = """
-import os, signal, sys
+import os, signal, sys, time
+import numpy as np
 import jaxreg
-from jaxreg.solving import checkpoint
 from tests.storage.common import table
 
-checkpoint._WRITING_SHARE, record = 1e9, checkpoint.Checkpoint.record
+clock, replace = [0.0], os.replace
 
-def record_or_die(self, run, state):
-    record(self, run, state)
-    if state["steps"] == 2:
+def replace_or_die(scratch, path):
+    replace(scratch, path)
+    clock.append(clock[-1] + 3600)  # writing took no time, and then an hour passes
+    if str(path) == sys.argv[1] and np.load(path).get("0.steps") == 2:
         os.kill(os.getpid(), signal.SIGKILL)
 
-checkpoint.Checkpoint.record = record_or_die
+time.monotonic = lambda: clock.pop(0) if clock[1:] else clock[0]
+os.replace = replace_or_die
 jaxreg.fit(jaxreg.losses.logistic, *table(), checkpoint=sys.argv[1])
 """
 

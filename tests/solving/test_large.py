@@ -2,14 +2,33 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
+from scipy.special import expit
 
 import jaxreg
-from experiments.inputs import Input
 from jaxreg import Status, losses
 from tests.references import logistic_by_irls, users_logistic, with_ones
 
 SHAPE = 60_000, 20
 KINDS = ["independent", "raw", "sorted", "1% class", "rare columns"]
+
+
+def table(kind, rows=SHAPE[0], columns=SHAPE[1]):
+    """Unless they are independent, neighbouring columns have a correlation of 0.9."""
+    random = np.random.default_rng(0)
+    X, slopes = random.standard_normal((rows, columns)), random.standard_normal(columns)
+    if kind != "independent":
+        X = lfilter([0.19**0.5], [1, -0.9], X)
+    if kind == "rare columns":
+        X[:, :4] = random.permuted(np.arange(rows)[:, None] < [5, 23, 107, 500], axis=0)
+        slopes[:4] *= 10
+    z = 2 * X @ slopes / np.std(X @ slopes) - 6.3 * (kind == "1% class")
+    y = 1.0 * (random.random(rows) < expit(z))
+    if kind == "raw":
+        units = random.permutation(np.geomspace(0.01, 100, columns))
+        X = (X + random.uniform(-3, 3, columns)) * units
+    order = np.lexsort((z, y)) if kind == "sorted" else np.arange(rows)
+    return X[order], y[order]
 
 
 def assert_six_digits(found, expected):
@@ -18,7 +37,7 @@ def assert_six_digits(found, expected):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_matches_reweighted_least_squares_in_few_passes(kind):
-    X, y = Input(kind, *SHAPE).generate(0)
+    X, y = table(kind)
     fit = jaxreg.fit(users_logistic, X, y, l2=1)
     assert_six_digits(fit.params, logistic_by_irls(X, y, 1))
     assert fit.passes <= 20
@@ -26,12 +45,12 @@ def test_matches_reweighted_least_squares_in_few_passes(kind):
 
 
 def test_hessians_in_float32_do_not_reach_the_answer():
-    X, y = Input("raw", 20_000, 200).generate(0)
+    X, y = table("raw", 20_000, 200)
     assert_six_digits(jaxreg.fit(users_logistic, X, y, l2=1).params, logistic_by_irls(X, y, 1))
 
 
 def test_weights_and_a_wild_row_of_no_weight():
-    X, y = Input("raw", *SHAPE).generate(0)
+    X, y = table("raw")
     weights = np.random.default_rng(0).integers(0, 3, len(y)) ** 4
     expected = logistic_by_irls(X, y, 1, weights)
     X[np.argmin(weights)] = 1e18
@@ -39,7 +58,7 @@ def test_weights_and_a_wild_row_of_no_weight():
 
 
 def test_duplicate_column_shares_its_slope():
-    X, y = Input("correlated", *SHAPE).generate(0)
+    X, y = table("correlated")
     X[:, 0] = X[:, 1]
     fit, expected = jaxreg.fit(users_logistic, X, y), logistic_by_irls(X[:, 1:], y)
     assert_six_digits(fit.params, [expected[0] / 2, expected[0] / 2, *expected[1:]])
@@ -47,7 +66,7 @@ def test_duplicate_column_shares_its_slope():
 
 
 def test_rare_column_that_separates():
-    X, y = Input("correlated", *SHAPE).generate(0)
+    X, y = table("correlated")
     X[:, 4] = 0
     X[np.flatnonzero(y)[:3], 4] = 1
     result = jaxreg.minimize(jaxreg.Problem(users_logistic, X, y))
@@ -56,7 +75,7 @@ def test_rare_column_that_separates():
 
 
 def test_least_squares():
-    X, _ = Input("raw", *SHAPE).generate(0)
+    X, _ = table("raw")
     y = X @ np.arange(1, 21) + np.random.default_rng(1).standard_normal(len(X))
     fit = jaxreg.fit(losses.squared, X, y)
     np.testing.assert_allclose(fit.params, np.linalg.lstsq(with_ones(X), y)[0], rtol=1e-8)

@@ -1,14 +1,15 @@
 import io
+import itertools
 import signal
 import subprocess
 import sys
+import time
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from jaxreg import GradientDescent, Newton, Status, Stop, minimize
-from jaxreg.solving import terminal
 from tests.references import rosenbrock
 
 
@@ -55,7 +56,7 @@ def test_progress_shows_only_on_a_terminal(is_terminal, monkeypatch):
     stream = io.StringIO()
     monkeypatch.setattr(stream, "isatty", lambda: is_terminal)
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(terminal, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(time, "monotonic", itertools.count(time.monotonic(), 60).__next__)
     halving()
     assert ("Ctrl-C stops" in stream.getvalue()) == is_terminal
 

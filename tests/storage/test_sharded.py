@@ -1,22 +1,17 @@
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jax.extend.backend import get_backend
 from jax.sharding import NamedSharding, PartitionSpec
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 import jaxreg
-from experiments.costs import exchanged_bytes
-from jaxreg.matrices import partition, sharded
-from jaxreg.optimizers.bracketing import Exact
-from jaxreg.solving import loop
-from jaxreg.solving.progress import Limits, Progress
-from tests.storage.common import ROWS
+from tests.storage.common import ROWS, peak_host_bytes
+from tests.studies.exchanges import exchanged_bytes
 
 logistic = jaxreg.losses.logistic
 
@@ -32,21 +27,26 @@ def test_any_number_of_rows_comes_back(cpus, rows, devices):
     assert [*map(spread.partition.row_at, positions)] == [*range(rows)]
 
 
-def test_a_fit_and_its_summary_gather_nothing(data, cpus, monkeypatch):
-    monkeypatch.setattr(sharded.Sharded, "__array__", None)
-    monkeypatch.setattr(partition.gathered, "__code__", (lambda array: 1 / 0).__code__)
-    X, y = (jaxreg.shard(array, cpus) for array in data)
-    assert jaxreg.fit(logistic, X, y).summary("sandwich").aic > 0
+def test_a_fit_and_its_summary_gather_nothing(data, cpus):
+    def summarise(X, y):
+        assert jaxreg.fit(logistic, X, y).summary("sandwich").aic > 0
+
+    # So many rows that the host holds little but one column, of weights that are all 1.
+    many = [np.concatenate([array] * 41) for array in data]
+    summarise(*(jaxreg.shard(array, cpus) for array in many))  # compiling takes memory too
+    X, y = (jaxreg.shard(array, cpus) for array in many)
+    most = 1.5 * many[1].nbytes
+    assert peak_host_bytes(lambda: summarise(X, y)) < most
+    assert peak_host_bytes(lambda: np.asarray(y)) > most, "gathering must be noticed"
 
 
 def test_a_step_exchanges_little_more_than_a_hessian(data, cpus):
     problem = jaxreg.Problem(logistic, jaxreg.shard(data[0], cpus), data[1])
-    with jax.enable_x64(True):
-        objective, newton = problem.objective(), jaxreg.Newton(Exact()).ready_to_compile(np.float64)
-        point = objective.at(np.zeros(4))
-        started = Progress.at_start(point, 1.0, False), newton.init(objective, point)
-        arguments = objective, newton, *started, Limits(1e-7, 9), 9
-        sent = exchanged_bytes(functools.partial(loop.advance, logging=None), *arguments)
+    jaxreg.minimize(problem, optimizer=jaxreg.Newton())  # compiles all but the next call's steps
+    earlier = get_backend("cpu").live_executables()
+    jaxreg.minimize(problem, optimizer=jaxreg.Newton(jaxreg.Exact()))
+    new = [program for program in get_backend("cpu").live_executables() if program not in earlier]
+    sent = max(exchanged_bytes(program.hlo_modules()[0].to_string()) for program in new)
     assert 8 * 4**2 < sent < 4 * 8 * 4**2
 
 

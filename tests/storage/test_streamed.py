@@ -1,4 +1,5 @@
-import threading
+import time
+import tracemalloc
 
 import jax
 import numpy as np
@@ -9,8 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxreg
-from jaxreg.matrices import placing
-from jaxreg.matrices.streamed import Streamed, streamed_matrix
+from jaxreg.matrices.streamed import streamed_matrix
 
 NUMBERS = np.arange(150.0).reshape(50, 3) + 0.1
 
@@ -34,16 +34,15 @@ def test_any_rows_of_parquet_files(parquet, start, length, picks):
 
 
 def test_the_next_block_is_read_while_this_one_is_in_use():
-    X, read = jaxreg.stream(NUMBERS), threading.Event()
-
-    def blocks(start, length, columns):
-        yield NUMBERS[:10]
-        read.set()
-        yield NUMBERS[10:20]
-
-    X.source.blocks = blocks
-    X.block(0, 10)
-    assert read.wait(timeout=30)
+    X = jaxreg.stream(np.ones((400_000, 3), np.int8))  # so each block is a copy, in float64
+    tracemalloc.start()
+    try:
+        block, deadline = X[:100_000], time.monotonic() + 30
+        while tracemalloc.get_traced_memory()[0] < 2 * block.nbytes:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("dtype", ["<f8", "<f4", ">f8", "i2"])
@@ -61,13 +60,19 @@ def test_the_default_spends_few_passes(data):
     assert 3 < X.passes <= 12  # on so few rows, picking the centre and a pilot each count as one
 
 
-def test_a_large_memory_map_streams_and_fits_least_squares(data, tmp_path, monkeypatch):
-    (X, y), path = data, tmp_path / "X.npy"
-    np.save(path, np.asfortranarray(X))
-    monkeypatch.setattr(placing, "_LEAST_STREAMED_BYTES", X.nbytes)
+@pytest.mark.slow
+def test_a_large_memory_map_streams_and_fits_least_squares(tmp_path):
+    """The map is of 1 GiB, but all its rows after the first thousand are holes in the file."""
+    path, rows = tmp_path / "X.npy", 2**22
+    X, y = np.lib.format.open_memmap(path, "w+", float, (rows, 32), True), np.zeros(rows)
+    X[:1000] = np.random.default_rng(0).standard_normal((1000, 32))
+    y[:1000] = X[:1000] @ np.arange(1, 33) + 100
+    X.flush()
     problem = jaxreg.Problem(jaxreg.losses.squared, np.load(path, mmap_mode="r"), y)
-    assert isinstance(problem.data.X, Streamed)
-    expected = np.linalg.lstsq(np.column_stack([X, np.ones(len(X))]), y)[0]
+    assert isinstance(problem.data.X, type(jaxreg.stream(path)))
+    A = np.column_stack([X[:1001], np.ones(1001)])
+    A[-1] *= np.sqrt(rows - 1000)  # one row stands for all those of zeros
+    expected = np.linalg.lstsq(A, y[:1001])[0]
     assert_allclose(jaxreg.minimize(problem).params, expected, rtol=1e-9)
 
 
