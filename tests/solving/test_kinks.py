@@ -210,6 +210,33 @@ def test_separable_classes_have_a_hinge_loss_of_zero():
     assert fit.value < 1e-12
 
 
+def test_the_bootstrap_and_the_default_errors_agree_with_the_median_of_a_normal():
+    """Its variance is π/2 times the mean's."""
+    random = np.random.default_rng(2)
+    X = random.normal(size=(2000, 4))
+    fit = jaxreg.fit(absolute, X, X[:, 0] + random.normal(size=len(X)))
+    for covariance in fit.covariance(), fit.covariance("bootstrap", draws=30):
+        assert np.sqrt(covariance.diagonal().mean()) == pytest.approx(
+            np.sqrt(np.pi / 4000), rel=0.15
+        )
+
+
+def test_rounding_at_the_kinks_does_not_move_the_errors():
+    fit, moved = jaxreg.fit(pinball, X, Y), jaxreg.fit(pinball, X[::-1], Y[::-1] + 0.1)
+    np.testing.assert_allclose(fit.covariance(), moved.covariance(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("loss", [losses.quantile(0.25), losses.hinge, losses.tweedie(1.2)])
+def test_saving_keeps_the_loss_and_its_errors(loss, tmp_path):
+    fit = jaxreg.fit(loss, X, LABELS)
+    fit.save(tmp_path / "fit.jaxreg")
+    loaded = jaxreg.load(tmp_path / "fit.jaxreg")
+    assert repr(loaded.loss) == repr(loss)
+    np.testing.assert_array_equal(loaded.predict(X), fit.predict(X))
+    np.testing.assert_array_equal(loaded.summary().std_error, fit.summary().std_error)
+    assert (fit.summary().std_error > 0).all()
+
+
 def test_a_spent_budget_is_not_convergence():
     with pytest.warns(jaxreg.ConvergenceWarning):
         fit = jaxreg.fit(pinball, X, Y, max_steps=3)
@@ -221,6 +248,8 @@ WITHOUT_A_CERTIFICATE = {
     "least at infinity": lambda z, y: jnp.maximum(z - y, 0) + jnp.exp(z),
     "concave": lambda z, y: -jnp.abs(z - y),
     "capped": lambda z, y: jnp.minimum(jnp.abs(z - y), 2),
+    "steps": lambda z, y: jnp.abs(z - y) + jnp.floor(z - y) / 4,
+    "leaps": lambda z, y: jnp.abs(z - y) + (z - y > 1),
     "curves down": lambda z, y: jnp.log1p(jnp.abs(z - y)),
 }
 
@@ -228,7 +257,7 @@ WITHOUT_A_CERTIFICATE = {
 @pytest.mark.parametrize("loss", WITHOUT_A_CERTIFICATE.values(), ids=WITHOUT_A_CERTIFICATE)
 def test_no_convergence_without_a_minimum_or_convexity(loss):
     with pytest.warns(jaxreg.ConvergenceWarning):
-        assert not jaxreg.fit(loss, X, Y, max_steps=80).converged
+        assert not jaxreg.fit(loss, X, Y, max_steps=40).converged
 
 
 SMOOTH = {

@@ -28,6 +28,8 @@ _MOST_CURVATURE, _HALVINGS = 1.5, 60
 _RUNAWAY = 1e12
 # What the steps' rounding may add up to, as a share of the first residuals' loss.
 _ROUNDING = 256 * _EPS
+# The share that the rounding of large terms in z may excuse: it leaves residuals three digits.
+_MOST_HIDDEN = 1e-3
 # Down to this share of that loss, the gap dwarfs the rounding of a t that is computed afresh.
 _WIDE = 1e-7
 # Once the products have vanished, this many more steps may mend the gradient.
@@ -51,10 +53,11 @@ class InteriorPoint:
         self._split, self.params, self._z = split, start, split.predictors(start)
         self._t = t = split.readings(self._z, start) - split.places
         self._smooth = split.smooth(self._z, start)
-        #: False once the smooth part has been seen to curve downward.
+        #: False once the loss has been seen to curve downward.
         self.is_convex = True
         self._spread, jumps = _spread(split, t, self._smooth), split.jumps[split.of_rows]
         self._first_size = self._spread * _typical(jumps) * len(jumps)
+        self._least_bend = _EPS**0.5 * jumps.max() / self._spread  # any less may be rounding
 
         # Start on the central path, where the products are equal. An outlier then costs no steps.
         # From smaller products, an extreme quantile takes more.
@@ -84,7 +87,7 @@ class InteriorPoint:
             stiffness = 1 / (self._sides / self._room).sum(axis=0)
             inverse = split.inverse(smooth, stiffness)
             self._first_inverse = self._first_inverse or inverse
-            self.is_convex &= not smooth.curvatures.min() < -_EPS * stiffness.max()
+            self.is_convex &= not (smooth.curvatures < -self._least_bend).any()
             grad = split.gradient(self.params, smooth, self._room)
             point = Point(self.params, smooth.value, grad, 0.0, 0.0)
             trail = Trail.at(point) if trail is None else trail.after(point)
@@ -157,6 +160,9 @@ class InteriorPoint:
     def _verdict(self, affine: _Move, tol: float) -> int:
         """If it is `CONVERGED`, `params` is the point that passed."""
         split, rows = self._split, len(self._z)
+        if not split.is_convex_around(self._z, self._spread):
+            self.is_convex = False
+            return Status.SEARCH_FAILED
         # Where the sides vanish faster than the room, a parameter belongs on its zero or bound.
         is_held = np.fmax(*(affine.sides / self._sides)) < np.minimum(*(affine.room / self._room))
         is_held[split.of_rows] = False
@@ -174,7 +180,9 @@ class InteriorPoint:
         split, z = self._split, self._split.predictors(params)
         t, smooth = split.readings(z, params) - split.places, split.smooth(z, params)
         clear = np.maximum(abs(t) - 16 * _EPS * split.term_sizes(params), 0)
-        slack, size = clear @ np.where(t > 0, *self._room), self._size(t, smooth)
+        room, size = np.where(t > 0, *self._room), self._size(t, smooth)
+        # Parameters that have run off so far that rounding hides the residuals are no minimum.
+        slack = max(clear @ room, abs(t) @ room - _MOST_HIDDEN * self._first_size)
         imbalance = self._imbalance(split.gradient(params, smooth, self._room), size)
         drift = np.max(abs(affine.z) / (abs(z) + self._spread) * (smooth.curvatures > 0))
         return DualityGap(slack, imbalance, drift, size, _ROUNDING * self._first_size)

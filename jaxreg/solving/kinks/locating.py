@@ -30,7 +30,7 @@ class Kinks(NamedTuple):
     widths: np.ndarray
     #: The rise in slope, times the row's weight.
     jumps: np.ndarray
-    #: False if a slope falls or a value leaps at some seam, or the loss curves down beside one.
+    #: False if a slope falls or a value leaps at some seam.
     is_convex: bool
 
     def on_rows(self, picks: np.ndarray) -> "Kinks":
@@ -70,6 +70,7 @@ def on_host(rows: Rows) -> Rows:
 @np.errstate(all="ignore")
 def located(loss: TracedLoss, rows: Rows) -> Kinks:
     targets, eps = rows.targets, epsilon(rows.targets)
+    # As far as can be, while a square stays finite.
     far = np.full(len(targets), np.finfo(targets.dtype).max ** 0.45, targets.dtype)
 
     @functools.cache
@@ -84,14 +85,14 @@ def located(loss: TracedLoss, rows: Rows) -> Kinks:
     for low, high in _distinct([z for s in switches_of(loss.function.program) for z in zeros(s)]):
         is_there, width = ~np.isnan(low), high - low
         before, after = (loss.terms(np.where(is_there, z, 0), rows) for z in (low, high))
-        bends = before.curvatures.ravel(), after.curvatures.ravel()
         size, steep = abs(before.losses), abs(before.slopes) + abs(after.slopes)
-        bend, jump = abs(bends[0]) + abs(bends[1]), after.slopes - before.slopes
+        bend = (abs(before.curvatures) + abs(after.curvatures)).ravel()
+        jump = after.slopes - before.slopes
         # Half the digits are ample for the rounding of two formulas for one smooth function.
         noise = eps**0.5 * (steep + np.sqrt(size * bend)) + _BY_CURVATURE * width * bend
         leaps = abs(after.losses - before.losses) > eps**0.5 * size + 4 * width * (steep + noise)
         is_kink = jump > noise
-        is_convex &= not np.any((jump < -noise) | (is_kink & (leaps | (np.minimum(*bends) < 0))))
+        is_convex &= not np.any((jump < -noise) | leaps)
         if is_kink.any():
             place = np.where(is_kink, low + width / 2, np.inf)
             kinks.append((place, np.where(is_kink, width / 2, 0), np.where(is_kink, jump, 0)))
@@ -124,7 +125,8 @@ def _bracket(switch: Callable[..., Any], y: np.ndarray, low: Any, high: Any) -> 
     start, rate = np.clip(0, low, high), (high - low) / (last - first)
     zero = start - rate * switch(start, y)
     zero -= rate * switch(zero, y)
-    unit = epsilon(y) * (abs(zero) + abs(start)) + np.finfo(y.dtype).tiny ** 0.5
+    least = np.finfo(y.dtype).tiny ** 0.5  # whose square is not yet flushed to zero
+    unit = epsilon(y) * (abs(zero) + abs(start)) + least
     for width in _WIDTHS:
         ends = zero - width * unit, zero + width * unit
         holds = left & (switch(ends[0], y) * side < 0) & (switch(ends[1], y) * side > 0)
@@ -134,8 +136,8 @@ def _bracket(switch: Callable[..., Any], y: np.ndarray, low: Any, high: Any) -> 
     y, side, low, high = y[left], side[left], low[left], high[left]
     below = _bisected(lambda z: switch(z, y) * side >= 0, low, high)
     above = _bisected(lambda z: switch(z, y) * side > 0, low, high)
-    margin = _WIDTHS[0] * epsilon(y) * (abs(above) + 1e-3 * np.median(abs(above)))
-    found[:, left] = below - margin - unit.dtype.type(np.finfo(y.dtype).tiny ** 0.5), above + margin
+    margin = _WIDTHS[0] * (epsilon(y) * abs(above) + least)
+    found[:, left] = below - margin, above + margin
     return found
 
 

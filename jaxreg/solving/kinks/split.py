@@ -23,6 +23,8 @@ from jaxreg.solving.kinks.locating import Kinks, located, on_host
 # Where the minimum is not unique, some direction's curvature falls below the rounding of the rest.
 # The first of these that lets the scaled Hessian be factorised holds that direction still.
 _RIDGES = 1e-15, 1e-13, 1e-10
+# In typical residuals: as far as the minimum of a row's loss is likely to lie.
+_PROBES = np.array([-8, -1, 0, 1, 8])
 
 
 class Smooth(NamedTuple):
@@ -92,6 +94,16 @@ class Split:
         losses, slopes, curvatures = self.objective.loss.terms(z, self.rows)
         rest = (0.5 * self.penalty * params + self._tilt) @ params + self.nonsmooth.l1 @ abs(params)
         return Smooth(losses.sum() + rest + self._level, slopes - passed, curvatures.ravel())
+
+    def is_convex_around(self, z: np.ndarray, spread: float) -> bool:
+        """Whether chords steepen from left to right. That shows what no derivative at z can."""
+        points = z + spread * _PROBES[:, None]
+        values = np.array([self.objective.loss.terms(each, self.rows).losses for each in points])
+        chords = np.diff(values, axis=0) / np.diff(points, axis=0)
+        sizes = abs(values).max(axis=0) + abs(chords).max(axis=0) * (abs(z) + spread)
+        # A millionth of a kink moves no minimum, and a loss may round a thousand times.
+        noise = 1e-6 * self.kinks.jumps.max(axis=0) + 1e3 * epsilon(z) * sizes / spread
+        return not (np.diff(chords, axis=0) < -noise).any()
 
     def gradient(self, params: np.ndarray, smooth: Smooth, room: np.ndarray) -> np.ndarray:
         """`room` holds each hinge's jump less its slope, and its slope."""
