@@ -70,7 +70,7 @@ class LassoCV(LeastSquares):
         return [problem.varied(**mixed(total * self.alpha_, ratios[best[0]]))]
 
     def _candidates(self, problem: Problem, ratio: float) -> np.ndarray:
-        if not np.isscalar(self.alphas):
+        if np.ndim(self.alphas):
             alphas = np.sort(np.ravel(real_array("alphas", self.alphas)))[::-1]
             for alpha in alphas:
                 require_number("alphas", alpha)

@@ -96,7 +96,7 @@ def located(loss: TracedLoss, rows: Rows) -> Kinks:
         if is_kink.any():
             place = np.where(is_kink, low + width / 2, np.inf)
             kinks.append((place, np.where(is_kink, width / 2, 0), np.where(is_kink, jump, 0)))
-    places, widths, jumps = np.reshape(kinks, (-1, 3, len(targets))).swapaxes(0, 1)
+    places, widths, jumps = np.array(kinks).reshape(-1, 3, len(targets)).swapaxes(0, 1)
     return Kinks(places, widths, jumps, is_convex)
 
 

@@ -2,13 +2,13 @@
 
 import copy
 import dataclasses
+from typing import Any
 
 import numpy as np
 
 from jaxreg.objectives.base import MAX_HESSIAN_SIZE
 from jaxreg.objectives.composite import CompositeObjective, Nonsmooth
 from jaxreg.objectives.linear import LinearObjective
-from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.threads import threads_for
 from jaxreg.solving.kinks.band import by_band
 from jaxreg.solving.kinks.interior import InteriorPoint
@@ -30,7 +30,7 @@ _LOST = Status.STALLED, Status.SEARCH_FAILED, Status.MAX_STEPS
 
 def across_kinks(
     task: Task, journal: Journal, after: Result | None = None
-) -> tuple[Result, ColumnSpace] | None:
+) -> tuple[Result, ColumnSpace | None] | None:
     """None if the loss is not of that kind.
 
     Given the result `after` which it is called, it looks in every row for kinks that explain it.
@@ -48,28 +48,28 @@ def across_kinks(
     if not (kinks.is_convex and kinks.jumps.any()):
         return None
     with threads_for(len(task.start), smooth.matrix.rows), np.errstate(all="ignore"):
-        design, free = examine(smooth), problem.free_columns() & (not task.bounded)
-        smooth = design.pinning(smooth, free)
-        if design.ill_conditioned:
-            smooth = _precisely(smooth)
+        drawn = problem.sample(smooth) if smooth.on_host else None
+        design, free = None, problem.free_columns() & (not task.bounded)
+        if free.any():  # a penalty or a bound settles dependent columns by itself
+            design = examine(smooth, smooth.replace(**drawn) if drawn else None)
+            smooth = design.pinning(_precisely(smooth) if design.ill_conditioned else smooth, free)
         start = usable_start(smooth, smooth, task.start, nonsmooth)
-        found = _minimised(problem, Split(smooth, kinks, nonsmooth), start, journal)
+        found = _minimised(Split(smooth, kinks, nonsmooth), drawn, start, journal)
         if found and found[1] == Status.STALLED and not smooth.precise:
-            found = _minimised(problem, Split(_precisely(smooth), kinks, nonsmooth), start, journal)
+            found = _minimised(Split(_precisely(smooth), kinks, nonsmooth), None, start, journal)
         if found is None:
             return None
         result = _finished(task, journal, *found)
-    if result.converged and smooth.null_space is not None:
+    if result.converged and design and smooth.null_space is not None:
         result = _smallest(result, smooth, design, free)
     return dataclasses.replace(result, params=result.params.astype(dtype)), design
 
 
 def _minimised(
-    problem: Problem, split: Split, start: np.ndarray, journal: Journal
+    split: Split, drawn: dict[str, Any] | None, start: np.ndarray, journal: Journal
 ) -> tuple[np.ndarray, int] | None:
     """The parameters and the status; None if the loss turns out not to be convex."""
     smooth = split.objective
-    drawn = problem.sample(smooth) if smooth.on_host else None
     if drawn and (params := by_band(split, smooth.replace(**drawn), start, journal)) is not None:
         return params, Status.CONVERGED
     path = InteriorPoint(split, start)
