@@ -22,7 +22,7 @@ from jaxreg.solving.progress import RUNNING
 from jaxreg.solving.result import Status
 
 # The band is this many of the sample's standard errors wide, so a row outside seldom crosses.
-_STANDARD_ERRORS = 7
+_STANDARD_ERRORS = 9
 # The band is a copy of its rows.
 _MOST_ENTRIES = 2**25
 # A band that takes more steps than this is too narrow to hold the minimum.
