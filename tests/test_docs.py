@@ -33,17 +33,25 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
-def test_python_examples(page, tmp_path, monkeypatch):
+def test_python_examples(page, tmp_path, monkeypatch, capsys):
+    """A `text` block is the exact output. One with timings or rounding in it is a `console` one."""
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(blocks(page, "python")), page, "exec"), {"__name__": "__main__"})
+    names, pattern = {"__name__": "__main__"}, r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"
+    for code, shown in re.findall(pattern, PAGES[page], re.MULTILINE | re.DOTALL):
+        exec(compile(code, page, "exec"), names)
+        printed = capsys.readouterr().out
+        assert not shown or printed.split() == shown.split()
 
 
 def test_command_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("homes.csv").write_text(*blocks("command.md", "csv"))
+    outputs = []
     for line in "".join(blocks("command.md", "sh")).splitlines():
         result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
         assert result.exit_code == 0, result.output
+        outputs.append(result.stdout)
+    assert outputs[0].split() == blocks("command.md", "text")[0].split()
     assert all(Path(name).exists() for name in ("predictions.csv", "plots", "report"))
     assert all(f"`{name}`" in PAGES["command.md"] for name in choices.OPTIMIZERS | choices.LOSSES)
 

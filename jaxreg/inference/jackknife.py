@@ -47,7 +47,7 @@ class Jackknife(NamedTuple):
         return cls(covariance, unknown)
 
 
-class _Units(NamedTuple):
+class _LeftOut(NamedTuple):
     """For each of some units, the predictors' entries of all its rows."""
 
     jacobians: np.ndarray
@@ -56,15 +56,15 @@ class _Units(NamedTuple):
     slopes: np.ndarray
 
     @classmethod
-    def read(cls, batches: Batches, weighting: Weighting, rows: np.ndarray) -> "_Units":
+    def read(cls, batches: Batches, weighting: Weighting, rows: np.ndarray) -> "_LeftOut":
         """Each row as a unit."""
         terms, weighting = batches.terms(rows), weighting.at(rows)
         curvatures = terms.curvatures * weighting.of_curvatures[:, None, None]
         slopes = terms.slopes * weighting.of_scores[:, None]
         return cls(terms.jacobians, curvatures @ terms.jacobians, slopes[..., None])
 
-    def regrouped(self, chosen: np.ndarray | slice, units: int) -> "_Units":
-        return _Units(*(part[chosen].reshape(units, -1, part.shape[-1]) for part in self))
+    def regrouped(self, chosen: np.ndarray | slice, units: int) -> "_LeftOut":
+        return _LeftOut(*(part[chosen].reshape(units, -1, part.shape[-1]) for part in self))
 
     def summed(self) -> np.ndarray:
         """A, with s as one more column."""
@@ -89,7 +89,7 @@ def _solutions(
         return solve(summed[..., :-1], summed[..., -1:], probe)
 
     for rows in _packed(units, sizes, batches.length):
-        parts = (_Units.read(batches, weighting, part) for part in batches.split(rows))
+        parts = (_LeftOut.read(batches, weighting, part) for part in batches.split(rows))
         if len(rows) > batches.length:
             yield solve_summed(sum(part.regrouped(slice(None), 1).summed() for part in parts))  # type: ignore[arg-type]
             continue

@@ -26,12 +26,12 @@ def profile_margins(
         # With a dispersion, the Hessian's unit is not a standard error.
         unit = std_error[j] / np.linalg.norm(axes[:, j])
         for side, sign in enumerate((-1, 1)):
-            ridge = _Ridge(information, sign * axes[:, j], unit)
+            ridge = _Profile(information, sign * axes[:, j], unit)
             margins[side, j] = std_error[j] * ridge.reach(critical[j])
     return margins
 
 
-class _Ridge:
+class _Profile:
     """The least loss at each distance along `axis`, in standard errors."""
 
     def __init__(self, information: Information, axis: np.ndarray, unit: float) -> None:

@@ -18,7 +18,7 @@ _LEAST_SHARE = 100_000
 _MOST_ROW_ENTRIES = 2**21
 
 
-class _SparseBlock(Block):
+class _SciPyBlock(Block):
     @functools.cached_property
     def _transposed(self) -> Any:
         return self.stored.T  # which checks the whole matrix, so once is enough
@@ -40,7 +40,7 @@ class _SparseBlock(Block):
         return self._transposed.tocsr()
 
     def mapped(self, function: Callable[[Any], Any]) -> Block:
-        return _SparseBlock(_with_values(self.stored, function(self.stored.data)), self.intercept)
+        return _SciPyBlock(_with_values(self.stored, function(self.stored.data)), self.intercept)
 
     def squared(self) -> Block:
         return self._squared
@@ -95,7 +95,7 @@ class HostSparseMatrix(HostMatrix):
         X, starts = self.X, range(0, self.rows, self.block_rows)
         slices = [slice(start, min(start + self.block_rows, self.rows)) for start in starts]
         views = (csr_rows(X.data, X.indices, X.indptr, X.shape[1], rows) for rows in slices)
-        blocks = (_SparseBlock(view, self.intercept) for view in views)
+        blocks = (_SciPyBlock(view, self.intercept) for view in views)
         return list(zip(slices, blocks, strict=True))
 
 

@@ -4,21 +4,22 @@ Newton's steps converge to where the computed gradient vanishes, so an answer is
 is. Plain sums fall short for nearly dependent columns, or if some rows' terms dwarf the others'.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jaxreg.matrices.base import Block
+from jaxreg.objectives.arrangement import Arrangement
 from jaxreg.objectives.rows import Rows
+from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.arrays import library
 from jaxreg.runtime.doubled import Doubled, Sliced, power_above
 
-if TYPE_CHECKING:
-    from jaxreg.objectives.linear import LinearObjective
 
-
-def exact_gradient(objective: "LinearObjective", params: Any) -> Any:
-    xp, arrangement, loss = library(), objective.arrangement, objective.loss
+def exact_gradient(
+    objective: RowObjective, arrangement: Arrangement, centred: bool, params: Any
+) -> Any:
+    xp, loss = library(), objective.loss
     columns, extra = arrangement.table(params).T, arrangement.extra(params)
-    centre = xp.pad(objective.matrix.centre * objective.centred, (0, int(arrangement.intercept)))
+    centre = xp.pad(objective.matrix.centre * centred, (0, int(arrangement.intercept)))
     level = _product(centre[None], Doubled(columns))
 
     def visit(block: Block, rows: Rows) -> tuple[Any, Any]:

@@ -217,7 +217,7 @@ class LinearObjective(RowObjective):
         return xp.sqrt(xp.where(totals > 0, diagonal / totals, 0) * _total_weight(self))
 
 
-_exact_gradient = a_pass(exact_gradient)
+_exact_gradient = a_pass(lambda it, params: exact_gradient(it, it.arrangement, it.centred, params))
 _total_weight = a_pass(lambda objective: objective.rows.total_weight())
 #: NaN if the loss is not convex.
 _convex_root = a_pass(lambda objective, params: objective.weighted_root(params, lambda r: r))

@@ -14,6 +14,7 @@ from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.base import Costs
 from jaxreg.objectives.rows import Rows
 from jaxreg.objectives.rowwise import RowObjective
+from jaxreg.objectives.two_way import two_way
 from jaxreg.runtime.checks import scalar_result, traced_call
 from jaxreg.runtime.flat import Layout
 from jaxreg.runtime.precision import is_traced
@@ -36,7 +37,8 @@ class RowModel(NamedTuple):
 
     def traced(self, dtype: np.dtype, features: int) -> Traced:
         """`of_row`, as it is now."""
-        return trace(self.of_row, shaped((self.layout.size,), dtype), shaped((features,), dtype))
+        examples = shaped((self.layout.size,), dtype), shaped((features,), dtype)
+        return two_way("the model", trace(self.of_row, *examples), *examples)
 
 
 def _row_output(model: RowModel, params: jax.Array, row: jax.Array) -> jax.Array:
@@ -95,6 +97,10 @@ class ModelObjective(RowObjective):
     model: Traced
     #: The number of the model's own parameters.
     size: int
+
+    @property
+    def curves_by_differences(self) -> bool:
+        return super().curves_by_differences or self.model.program.has_backward_rules
 
     def predict(self, block: Block, params: jax.Array) -> tuple[jax.Array, Callable[..., Any]]:
         predictors, pull_back = jax.vjp(lambda p: self._predictors(p, block.features), params)

@@ -15,6 +15,7 @@ import numpy as np
 from jaxreg.matrices.partition import gathered
 from jaxreg.objectives.degree import is_quadratic
 from jaxreg.objectives.fields import Fields
+from jaxreg.objectives.two_way import two_way
 from jaxreg.runtime.arrays import library
 from jaxreg.runtime.checks import scalar_result
 from jaxreg.runtime.flat import Layout
@@ -109,7 +110,8 @@ class RowFunction(NamedTuple):
         """The loss as it is now, for targets like these."""
         predictor = shaped(() if self.is_scalar else (self.width,), dtype)
         of_row = functools.partial(_row_loss, self._replace(function=unjitted(self.function)))
-        function = trace(of_row, predictor, shaped(targets.shape[1:], targets.dtype))
+        examples = predictor, shaped(targets.shape[1:], targets.dtype)
+        function = two_way("the loss", trace(of_row, *examples), *examples)
         return TracedLoss(function, self.outputs, self.extras, self.is_scalar)
 
 

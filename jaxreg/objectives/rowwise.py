@@ -35,6 +35,10 @@ class RowObjective(Objective):
     def on_host(self) -> bool:
         return self.matrix.on_host
 
+    @property
+    def curves_by_differences(self) -> bool:
+        return self.loss.function.program.has_backward_rules
+
     def predict(self, block: Block, params: Any) -> tuple[Any, Callable[..., Any]]:
         """The block's predictors without offsets, and the map from their slopes to a gradient."""
         raise NotImplementedError

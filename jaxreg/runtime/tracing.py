@@ -41,6 +41,7 @@ class Program:
         primitives, derivative = description.primitives, cast(Any, closed)
         #: Such a rule gives the first derivative alone.
         self.has_backward_rules = "custom_vjp_call" in primitives
+        self.may_go_one_way = self.has_backward_rules or "while" in primitives
         # A custom rule is Python's too, and runs only when differentiated.
         for _ in range(1 if self.has_backward_rules else 2):
             derivative = _differentiated(derivative, varied) if description.has_rules else None

@@ -12,6 +12,7 @@ import scipy.special
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
+from statsmodels.api import Logit
 
 import jaxreg
 
@@ -107,6 +108,25 @@ def test_a_while_loop(optimizer):
     result = jaxreg.minimize(f, [5.0, 5.0], optimizer=optimizer)
     assert result.message == "Converged."
     np.testing.assert_allclose(result.params, [9, 7], rtol=1e-6)
+
+
+def test_a_rows_loss_may_have_a_backward_rule(cancer):
+    X, y = cancer[0][:, :3], cancer[1]
+    fit = jaxreg.fit(lambda z, y: softplus(z) - y * z, X, y)
+    peer = Logit(y, np.column_stack([X, np.ones(len(y))])).fit(disp=0, tol=1e-12)
+    assert "differences of gradients" in fit.message
+    np.testing.assert_allclose(fit.params, peer.params, rtol=1e-6)
+    np.testing.assert_allclose(fit.summary("model").std_error, peer.bse, rtol=1e-6)
+
+
+@pytest.mark.parametrize("link", [root, softplus])
+def test_a_rows_model_may_go_one_way(link):
+    x = np.arange(1.0, 7.0)
+    y = np.sqrt(2 + 0.5 * x) if link is root else np.logaddexp(0, 2 + 0.5 * x)
+    fit = jaxreg.fit(
+        jaxreg.losses.squared, x, y, model=lambda p, x: link(p[0] + p[1] * x), init=[1, 1]
+    )
+    np.testing.assert_allclose(fit.params, [2, 0.5], rtol=1e-6)
 
 
 def test_a_function_with_no_derivative_is_refused():

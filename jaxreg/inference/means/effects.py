@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.inference.fitted import Fitted
-from jaxreg.inference.naming import column_names, output_prefixes, parameters_of
 from jaxreg.inference.means.response import LinearResponse, Response
 from jaxreg.inference.means.varying import VariedInput, plain_columns
+from jaxreg.inference.naming import column_names, output_prefixes, parameters_of
 from jaxreg.models.inputs import Inputs
 from jaxreg.runtime.checks import is_sparse
 

@@ -8,8 +8,8 @@ import numpy as np
 from jaxreg.frames.columns import ValueKind
 from jaxreg.frames.encoding import Encoding
 from jaxreg.frames.rows import Sample
-from jaxreg.inference.naming import term_places
 from jaxreg.inference.means.response import dense
+from jaxreg.inference.naming import term_places
 from jaxreg.models.inputs import Inputs
 from jaxreg.models.named import column_of
 from jaxreg.runtime.checks import is_sparse

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 
 from jaxreg.inference.fitted import Fitted
-from jaxreg.inference.naming import has_intercept
 from jaxreg.inference.means.response import Response
+from jaxreg.inference.naming import has_intercept
 from jaxreg.inference.reporting.summary import Summary, wald_summary
 from jaxreg.inference.uncertainty import Uncertainty
 

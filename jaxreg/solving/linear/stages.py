@@ -109,7 +109,7 @@ class Journal:
             params=objective.users_params(last.trail.point.params),
             value=float(last.trail.point.value),
             status=status,
-            message=describe(status, last.verdict),
+            message=describe(status, last.verdict, False, objective.curves_by_differences),
             steps=self.steps,
             passes=self.passes,
             seconds=time.perf_counter() - self._began,
