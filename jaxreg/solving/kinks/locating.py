@@ -8,8 +8,11 @@ import jax
 import numpy as np
 
 from jaxreg.matrices.partition import gathered
+from jaxreg.matrices.passes import a_pass
+from jaxreg.matrices.resident import ResidentMatrix, rows_at
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.rows import Rows, TracedLoss
+from jaxreg.runtime.arrays import library
 from jaxreg.runtime.precision import epsilon
 from jaxreg.runtime.tracing import Program, Traced
 from jaxreg.solving.kinks.switches import Quantity, switches_of
@@ -45,12 +48,21 @@ def has_kinks(objective: Any) -> bool:
     """Whether a linear model's loss is convex with kinks, as far as a few of its rows show."""
     if not (isinstance(objective, LinearObjective) and may_have_kinks(objective.loss)):
         return False
-    targets, function = gathered(objective.rows.targets), objective.loss.function
-    extremes = np.append(targets.argmin(axis=0), targets.argmax(axis=0))  # as of a rare flag
-    pilot = np.concatenate([targets[:: -(-len(targets) // _PILOT_ROWS)], targets[extremes]])
+    pilot, function = _pilot_targets(objective), objective.loss.function
     if function.captured or pilot.ndim > 1:
         return _shows_kinks(function, pilot)
     return _remembered(function.program, np.unique(pilot).tobytes(), pilot.dtype)
+
+
+@a_pass
+def _pilot_targets(objective: LinearObjective) -> Any:
+    """Some evenly spread, and those with the least and most of each value, as of a rare flag."""
+    xp, targets = library(), objective.rows.targets
+    picks = xp.arange(0, len(targets), -(-len(targets) // _PILOT_ROWS))
+    picks = xp.hstack([picks, targets.argmin(axis=0), targets.argmax(axis=0)])
+    if isinstance(objective.matrix, ResidentMatrix):
+        return rows_at(objective.matrix.partition, targets, picks)
+    return targets[picks]
 
 
 @functools.lru_cache(maxsize=256)
@@ -96,8 +108,8 @@ def located(loss: TracedLoss, rows: Rows) -> Kinks:
         if is_kink.any():
             place = np.where(is_kink, low + width / 2, np.inf)
             kinks.append((place, np.where(is_kink, width / 2, 0), np.where(is_kink, jump, 0)))
-    places, widths, jumps = np.array(kinks).reshape(-1, 3, len(targets)).swapaxes(0, 1)
-    return Kinks(places, widths, jumps, is_convex)
+    table = np.array(kinks).reshape(-1, 3, len(targets))
+    return Kinks(table[:, 0], table[:, 1], table[:, 2], is_convex)
 
 
 def _distinct(brackets: list[np.ndarray]) -> list[np.ndarray]:
