@@ -108,7 +108,7 @@ def located(loss: TracedLoss, rows: Rows) -> Kinks:
         if is_kink.any():
             place = np.where(is_kink, low + width / 2, np.inf)
             kinks.append((place, np.where(is_kink, width / 2, 0), np.where(is_kink, jump, 0)))
-    table = np.array(kinks).reshape(-1, 3, len(targets))
+    table: np.ndarray = np.array(kinks).reshape(-1, 3, len(targets))
     return Kinks(table[:, 0], table[:, 1], table[:, 2], is_convex)
 
 
