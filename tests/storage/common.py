@@ -1,7 +1,5 @@
 """The problem that every kind of storage is tried on. Worker processes import this too."""
 
-import tracemalloc
-
 import numpy as np
 from scipy.special import expit
 
@@ -17,16 +15,6 @@ def table():
     X[generator.random(ROWS) < 0.7, 2] = 0
     y = generator.random(ROWS) < expit(X @ [1, 0.1, -3] - 2)
     return X, y.astype(float)
-
-
-def peak_host_bytes(work):
-    """The most that NumPy and Python held at once for `work`. Devices' memory does not count."""
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def answer(X, y, optimizer):

@@ -31,6 +31,20 @@ def cpus():
     return jax.devices("cpu")
 
 
+@pytest.fixture
+def fetched(monkeypatch):
+    """The shapes of the arrays that JAX copies from a GPU, or from several devices, to NumPy."""
+    shapes, kind = [], type(jax.numpy.zeros(1))
+    to_numpy = kind.__array__
+
+    def fetch(array, *arguments, **options):
+        shapes.append(array.shape)
+        return to_numpy(array, *arguments, **options)
+
+    monkeypatch.setattr(kind, "__array__", fetch)
+    return shapes
+
+
 @pytest.fixture(scope="session")
 def isolated():
     """Runs Python with no network but loopback, and returns what it printed."""

@@ -7,7 +7,6 @@ from sklearn.linear_model import LogisticRegression
 
 import jaxreg
 from jaxreg.matrices import placing, resident
-from tests.storage.common import peak_host_bytes
 
 pytestmark = pytest.mark.skipif(jax.default_backend() == "cpu", reason="there is no GPU")
 
@@ -22,19 +21,14 @@ def large():
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [(None, 1e-6), (np.float32, 1e-3)])
-def test_data_on_the_device_stays_there(large, dtype, rtol):
+def test_data_on_the_device_stays_there(large, fetched, dtype, rtol):
     X, y = jax.device_put(large[:2])
     problem = jaxreg.Problem(jaxreg.losses.logistic, X, y, l2=1, dtype=dtype)
     assert problem.data.X.array.unsafe_buffer_pointer() == X.unsafe_buffer_pointer()
     result = jaxreg.minimize(problem)
     assert result.converged
     assert_allclose(result.params[:-1], large[2], rtol=rtol)
-
-    def solve():
-        jaxreg.minimize(jaxreg.Problem(jaxreg.losses.logistic, fresh, y, l2=1, dtype=dtype))
-
-    fresh = X + 0  # JAX keeps an array's copy on the host, so a second one would not show
-    assert peak_host_bytes(solve) < X.nbytes
+    assert X.shape not in fetched
 
 
 def test_float32_products_are_not_tf32(large):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 import jaxreg
-from tests.storage.common import ROWS, peak_host_bytes
+from tests.storage.common import ROWS
 from tests.studies.exchanges import exchanged_bytes
 
 logistic = jaxreg.losses.logistic
@@ -27,17 +27,12 @@ def test_any_number_of_rows_comes_back(cpus, rows, devices):
     assert [*map(spread.partition.row_at, positions)] == [*range(rows)]
 
 
-def test_a_fit_and_its_summary_gather_nothing(data, cpus):
-    def summarise(X, y):
-        assert jaxreg.fit(logistic, X, y).summary("sandwich").aic > 0
-
-    # So many rows that the host holds little but one column, of weights that are all 1.
-    many = [np.concatenate([array] * 41) for array in data]
-    summarise(*(jaxreg.shard(array, cpus) for array in many))  # compiling takes memory too
-    X, y = (jaxreg.shard(array, cpus) for array in many)
-    most = 1.5 * many[1].nbytes
-    assert peak_host_bytes(lambda: summarise(X, y)) < most
-    assert peak_host_bytes(lambda: np.asarray(y)) > most, "gathering must be noticed"
+def test_a_fit_and_its_summary_gather_nothing(data, cpus, fetched):
+    X, y = (jaxreg.shard(array, cpus) for array in data)
+    assert jaxreg.fit(logistic, X, y).summary("sandwich").aic > 0
+    assert [shape for shape in fetched if np.prod(shape) >= ROWS] == []
+    np.asarray(y)
+    assert fetched[-1][0] >= ROWS, "a real gathering must be noticed"
 
 
 def test_a_step_exchanges_little_more_than_a_hessian(data, cpus):
