@@ -19,7 +19,7 @@ from jaxreg.solving import result
 from jaxreg.solving.request import Request
 
 
-class ConvergenceWarning(result.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
+class EstimatorWarning(result.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
     """A filter for either library's warning applies to this."""
 
 
@@ -82,7 +82,7 @@ class LinearModel(BaseEstimator):
         ]
         for fit in fits:
             if not fit.converged:
-                warnings.warn(fit.message, ConvergenceWarning, stacklevel=4)
+                warnings.warn(fit.message, EstimatorWarning, stacklevel=4)
         self.fit_ = fits if len(fits) > 1 else fits[0]
         self.coef_ = np.vstack([fit.coef for fit in fits])
         self.intercept_ = np.hstack([fit.intercept for fit in fits])
