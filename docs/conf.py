@@ -16,3 +16,4 @@ autodoc_default_options = {
     "exclude-members": "set_fit_request, set_score_request, set_predict_request",
 }
 autodoc_inherit_docstrings = False
+suppress_warnings = ["misc.highlighting_failure"]  # Pygments knows no CSV

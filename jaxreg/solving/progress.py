@@ -18,7 +18,7 @@ RUNNING = -1
 
 
 class Stop(Struct):
-    """The textbook's three tests: end once ‖∇f‖ < grad, or |Δf| < value, or ‖Δx‖ < step.
+    """The textbook's three tests: end once ‖∇f‖ < grad, or ‖Δf‖ < value, or ‖Δx‖ < step.
 
     They depend on units and prove nothing, so a run that they end is `STOPPED`, unless it also
     passes the test for convergence.
