@@ -215,7 +215,7 @@ def test_the_bootstrap_and_the_default_errors_agree_with_the_median_of_a_normal(
     random = np.random.default_rng(2)
     X = random.normal(size=(2000, 4))
     fit = jaxreg.fit(absolute, X, X[:, 0] + random.normal(size=len(X)))
-    for covariance in fit.covariance(), fit.covariance("bootstrap", draws=30):
+    for covariance in fit.covariance(), fit.covariance("bootstrap", draws=100):
         assert np.sqrt(covariance.diagonal().mean()) == pytest.approx(
             np.sqrt(np.pi / 4000), rel=0.15
         )
