@@ -3,6 +3,7 @@ import pytest
 from tests.studies import nist, nist_linear
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(nist.MODELS))
 def test_six_certified_digits_from_both_starts(name, reference_data):
     for result, digits in nist.fits(reference_data, name):

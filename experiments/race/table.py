@@ -43,6 +43,8 @@ def targets(result: dict) -> dict[str, bool]:
         return {"match intelex": has_intelex and min(first, repeat) >= MATCH}
     if result["kind"] == "classes":
         return {"first 1x": first >= 1, "under 1 GB": ours["megabytes"] < 1000}
+    if result["kind"] == "fivefold":
+        return {"first 5x": first >= 5}
     found = {"first 2x": first >= 2} if theirs["first"] >= 1 else {}
     if result["kind"] == "large":
         return found

@@ -19,6 +19,11 @@ class Nonsmooth(NamedTuple):
     lower: Any
     upper: Any
 
+    @classmethod
+    def unbounded(cls, l1: Any) -> "Nonsmooth":
+        far = library().full_like(l1, np.inf)
+        return cls(l1, -far, far)
+
     def clip(self, params: Any) -> Any:
         xp = library()
         return xp.minimum(xp.maximum(params, self.lower), self.upper)
@@ -115,8 +120,7 @@ class CompositeObjective(Wrapper):
         xp = library()
         if isinstance(objective, cls):
             return objective
-        far = xp.full_like(like, np.inf)
-        return cls(objective, Nonsmooth(xp.zeros_like(like), -far, far))
+        return cls(objective, Nonsmooth.unbounded(xp.zeros_like(like)))
 
     def at(self, params: Any) -> Point:
         return plus(self.smooth.at(params), self.nonsmooth.l1 @ abs(params))

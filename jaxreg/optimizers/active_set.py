@@ -16,6 +16,8 @@ from jaxreg.runtime.precision import epsilon
 
 # More may join at once as more are free. Too many would mostly have to leave again.
 _LEAST_JOINING = 8
+# Turns a singular system into a long step along its null direction, which drops a column.
+_JITTER = 1e-13
 
 
 class _Search(NamedTuple):
@@ -24,6 +26,13 @@ class _Search(NamedTuple):
     grad: Any
     free: Any
     goes_on: Any
+
+
+def definite_system(hessian: np.ndarray) -> Subsystems:
+    """On the host, for a Hessian that may be singular."""
+    jittered, diagonal = hessian.copy(), abs(hessian.diagonal())
+    jittered.flat[:: len(hessian) + 1] += _JITTER * diagonal + (diagonal == 0)
+    return Subsystems(jittered)
 
 
 def minimise_model(system: Subsystems, grad: Any, start: Any, nonsmooth: Nonsmooth) -> Any:

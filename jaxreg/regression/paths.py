@@ -17,6 +17,7 @@ from jaxreg.solving.batch import solve_each, suits_batches
 from jaxreg.solving.bisection import by_halving
 from jaxreg.solving.linear.wide import is_wide
 from jaxreg.solving.methods import Solver, solve_problem
+from jaxreg.solving.quadratic_path import from_moments
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import ConvergenceWarning, Outcomes, Solved, Status
 from jaxreg.solving.task import Task
@@ -192,21 +193,28 @@ def _sharing_passes(
 
 
 def _in_turn(problem: Problem, penalties: Penalties, request: Request) -> Outcomes:
-    results: dict[int, Solved] = {}
+    results: dict[int, Outcomes] = {}
     solved: list[tuple[float, np.ndarray]] = []
     solver = Solver()
     with full_precision():
-        for index in penalties.strongest_first():
-            l2, l1 = penalties.l2[index], penalties.l1[index]
+        left = list(penalties.strongest_first())
+        while left:
+            l2, l1 = penalties.l2[index := left.pop(0)], penalties.l1[index]
             variant, is_smooth = problem.varied(l2=l2, l1=l1), l1 == 0 and not problem.model
             # Solving among the rows gains more than a start does.
             start = None if is_smooth and is_wide(problem) else _foreseen(solved, l2, is_smooth)
             result = solver.flat(variant, request, start, None).result
             if result.status == Status.NOT_FINITE and solved:  # the line left the loss's domain
                 result = solver.flat(variant, request, solved[-1][1], None).result
-            results[index] = Solved(result)
+            results[index] = Outcomes.of([Solved(result)])
+            if solver.moments and len(results) == 1 and left and problem.row_loss.is_scalar:
+                rest = penalties.l2[left], penalties.l1[left]
+                found = from_moments(problem, solver.moments, *rest, request)
+                for place in np.flatnonzero(found.converged):
+                    results[left[place]] = Outcomes(*(part[place : place + 1] for part in found))
+                left = [index for index in left if index not in results]
             solved = [*solved[-1:], (l2, result.params)] if result.converged else []
-    return Outcomes.of([results[index] for index in range(len(results))])
+    return Outcomes.joined([results[index] for index in range(len(results))])
 
 
 def _foreseen(solved: list[tuple[float, np.ndarray]], l2: float, is_smooth: bool) -> Any:

@@ -124,17 +124,12 @@ def model_minimum(hessian: np.ndarray, grad: np.ndarray, params: np.ndarray, l1:
     """For each lane, where its quadratic model at `params`, with its `l1` weights, is lowest."""
     if l1 is None:
         return params - cho_solve(cholesky(hessian), grad)
-    each = zip(map(Subsystems, hessian), grad, params, map(_unbounded, l1), strict=True)
+    each = zip(map(Subsystems, hessian), grad, params, map(Nonsmooth.unbounded, l1), strict=True)
     return np.array([minimise_model(*lane) for lane in each])
 
 
 def plus_diagonal(matrices: np.ndarray, diagonals: np.ndarray) -> np.ndarray:
     return matrices + diagonals[..., None] * np.eye(matrices.shape[-1], dtype=matrices.dtype)
-
-
-def _unbounded(l1: np.ndarray) -> Nonsmooth:
-    far = np.full_like(l1, np.inf)
-    return Nonsmooth(l1, -far, far)
 
 
 def _tested(
@@ -144,7 +139,7 @@ def _tested(
     objective: Objective = smooth
     point, hessian, free = trail.point, found.hessian, np.True_
     if lanes.changes.l1 is not None:
-        objective = CompositeObjective(smooth, nonsmooth := _unbounded(lanes.changes.l1))
+        objective = CompositeObjective(smooth, nonsmooth := Nonsmooth.unbounded(lanes.changes.l1))
         free = nonsmooth.free(point.params, point.grad)
         hessian = hessian * (free[:, None] & free[..., None] | np.eye(free.shape[1], dtype=bool))
     factor = cholesky(hessian)

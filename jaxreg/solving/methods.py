@@ -9,6 +9,7 @@ from jaxreg.objectives.problem import Problem
 from jaxreg.runtime.precision import to_host, under_transformation
 from jaxreg.solving.defaults import default_optimizers, first_success
 from jaxreg.solving.kinks.solver import across_kinks
+from jaxreg.solving.linear.moments import Moments
 from jaxreg.solving.linear.rank import examine
 from jaxreg.solving.linear.separation import diagnose
 from jaxreg.solving.linear.shifts import summing_to_zero
@@ -30,6 +31,10 @@ class Solver:
     def __init__(self) -> None:
         self._linear, self._working_set = LinearSolver(), WorkingSet()
         self._narrow: tuple[Problem, Callable[[Any], Any], Solver] | None = None
+
+    @property
+    def moments(self) -> Moments | None:
+        return self._linear.moments
 
     def flat(
         self, problem: Problem, request: Request, x0: Any, bounds: Any, with_rank: bool = False

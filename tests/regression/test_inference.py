@@ -69,6 +69,7 @@ def test_bootstrap_refuses_when_many_draws_separate():
         jaxreg.fit(losses.logistic, K, Y).covariance("bootstrap", draws=20)
 
 
+@pytest.mark.slow
 def test_intervals_cover():
     generator, truth = np.random.default_rng(0), np.array([0.02, -1.0])
     covered = []

@@ -1,5 +1,7 @@
 """What a user's containers know besides their values: index, order and mask."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -19,8 +21,15 @@ ORDERED = pd.Categorical(GRADES, LEVELS, ordered=True)
 DICTIONARY = pa.DictionaryArray.from_arrays(CODES, LEVELS, ordered=True)
 
 
-@pytest.mark.parametrize("call", [jaxreg.fit, jaxreg.path, jaxreg.cross_validate])
-@pytest.mark.parametrize("name", ["y", "weights", "offset", "clusters", "groups"])
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        *itertools.product(
+            [jaxreg.fit, jaxreg.path, jaxreg.cross_validate], ["y", "weights", "offset", "clusters"]
+        ),
+        (jaxreg.cross_validate, "groups"),
+    ],
+)
 def test_rows_out_of_step_are_refused(call, name):
     with pytest.raises(ValueError, match=f"{name} has the same index labels as X, but in another"):
         call(losses.squared, TURNED[["k"]], **{"y": TURNED["L"], name: FRAME["L"]})

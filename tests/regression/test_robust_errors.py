@@ -65,6 +65,7 @@ def test_a_slope_that_few_rows_dominate_has_their_degrees_of_freedom(copies, tmp
     assert str(jaxreg.load(tmp_path / "model").summary()) == str(summary)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", list(coverage.CASES))
 def test_default_intervals_cover_in_small_samples(name):
     case = coverage.CASES[name]

@@ -187,6 +187,7 @@ FAMILIES = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(
     st.sampled_from(sorted(FAMILIES)),

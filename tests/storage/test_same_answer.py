@@ -59,6 +59,7 @@ def test_in_one_process(forms, form, optimizer, reference):
     assert_matches(answer(*forms[form], optimizer), reference)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_in_two_processes(processes, optimizer, reference):
     first, second = (said[optimizer] for said in processes["said"])

@@ -294,11 +294,11 @@ def test_matplotlib_waits_for_a_plot():
     ("f", "x", "given", "message"),
     [
         (3, 1.0, {}, "f must be a function"),
-        (np.sin, [1, 2], {}, "f must return a scalar"),
+        (np.sin, [1, 2], {"grad": np.cos}, "f must return a scalar"),
         (np.log, -1, {}, "f is nan at x"),
         (math.log, -1, {}, "f fails at x: ValueError"),
         (math.sin, np.nan, {}, "x has NaN"),
-        (math.sin, "one", {}, "x must hold real numbers"),
+        (math.sin, "one", {}, "it must hold numbers or arrays"),
         (math.sin, 1, {"grad": np.ones(1)}, "grad must be a function"),
         (math.sin, 1, {"grad": lambda x: None}, "grad returns None"),
         (math.sin, 1, {"hvp": lambda x: x}, "hvp fails at x"),

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.point import Point
@@ -25,10 +27,11 @@ class Moments(Objective):
         return True
 
     def at(self, params: Any) -> Point:
+        """`params` may be stacked, and `smooth.l2` a column to match."""
         known, pull = self.known, self.smooth.penalty() * params
         step = params - known.params
-        change = self.gram @ step
-        value = known.value + (known.grad + 0.5 * change) @ step + 0.5 * (pull @ params)
+        change = step @ self.gram
+        value = known.value + np.vecdot(known.grad + change / 2, step) + np.vecdot(pull, params) / 2
         return Point(params, value, known.grad + change + pull, known.rounding, known.scatter)
 
     def users_params(self, params: Any) -> Any:

@@ -77,7 +77,8 @@ class LinearSolver:
         self.hessian: np.ndarray | None = None
         self._steering = Steering()
         self._sample: dict[str, Any] | None = None
-        self._solved: Moments | None = None
+        #: Of a quadratic loss, once it has been solved.
+        self.moments: Moments | None = None
         self._coarse = self._needs_digits = False
 
     def solve(self, task: Task, journal: Journal, with_rank: bool = False) -> Result:
@@ -103,8 +104,8 @@ class LinearSolver:
     def _quickly(self, with_rank: bool) -> Stride:
         task, steering = self._task, self._steering
         lacks_design = self._has_free_columns and self.design is None  # as after a penalised solve
-        if self._solved is not None and not lacks_design:
-            last = self._follow(self._solved.replace(smooth=self._smooth), None, task.start, most=2)
+        if self.moments is not None and not lacks_design:
+            last = self._follow(self.moments.replace(smooth=self._smooth), None, task.start, most=2)
             if last.status == Status.CONVERGED:
                 return last
         start = self._start(self._drawn())
@@ -122,7 +123,7 @@ class LinearSolver:
         last = self._follow(smooth, sample, start, most=_QUICK_STEPS)
         if last.status == Status.CONVERGED and smooth.is_quadratic:
             l1 = 0 if task.nonsmooth is None else task.nonsmooth.l1
-            self._solved = Moments.around(smooth, last.trail.point, steering.gram, l1)
+            self.moments = Moments.around(smooth, last.trail.point, steering.gram, l1)
         return last
 
     def _look_at_columns(self, start: Any, with_rank: bool, gram: Any) -> None:

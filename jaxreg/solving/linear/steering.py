@@ -11,7 +11,7 @@ from jaxreg.objectives.composite import Nonsmooth
 from jaxreg.objectives.curvature import Curvature, with_pins
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.point import Point
-from jaxreg.optimizers.active_set import minimise_model
+from jaxreg.optimizers.active_set import definite_system, minimise_model
 from jaxreg.optimizers.lbfgs import LBFGS, two_loops
 from jaxreg.runtime.linalg import Subsystems, cho_solve, cholesky
 from jaxreg.solving.progress import Trail
@@ -22,8 +22,6 @@ _MEMORY = LBFGS(memory=12)
 _CHEAP_HESSIAN = 1.5
 # The gain should fall by this factor a step. Under a sample's Hessian it can fall only so fast.
 _SLOW, _SLOW_WITH_SAMPLE = 0.01, 0.3
-# Turns a singular system into a long step along its null direction, which drops a column.
-_JITTER = 1e-13
 
 
 class Steering:
@@ -143,9 +141,7 @@ class Steering:
 
     @functools.cached_property
     def _system(self) -> Subsystems:
-        hessian = self.hessian.copy()
-        hessian.flat[:: len(hessian) + 1] += _JITTER * self.scale**2 + (self.scale == 0)
-        return Subsystems(hessian)
+        return definite_system(self.hessian)
 
     @functools.cached_property
     def _magnitudes(self) -> Curvature:
