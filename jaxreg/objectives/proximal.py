@@ -15,16 +15,19 @@ import numpy as np
 from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.composite import Wrapper, plus
 from jaxreg.objectives.point import Point
-from jaxreg.runtime.arrays import library, scattered, while_loop
+from jaxreg.runtime.arrays import cond, library, scattered, while_loop
 from jaxreg.runtime.checks import scalar_result, traced_call
 from jaxreg.runtime.flat import Layout
 from jaxreg.runtime.modes import along_axes, modes_of
-from jaxreg.runtime.precision import epsilon
+from jaxreg.runtime.precision import epsilon, under_transformation
 from jaxreg.runtime.struct import Struct
 from jaxreg.runtime.tracing import Traced, shaped, trace, unjitted
 
 # The rate must be under one over the largest curvature. So many products find over half of that.
 _POWER_STEPS = 12
+# A weight that is off by a factor of two loses a quarter of the map's gain, which shows at any rate
+# that neither drowns in rounding nor takes every parameter to a kink.
+_PROX_SLACK, _TRIAL_RATES = 0.1, (1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1)
 
 
 class Penalty(NamedTuple):
@@ -91,16 +94,45 @@ class ProximalTerm(Struct):
         is_allowed = self.penalty is not None and library().isfinite(self.value(start))
         return library().where(is_allowed, start, self.mapped(start, start.dtype.type(1)))
 
+    def require_consistent(self, start: Any) -> None:
+        """The test for convergence goes by the map alone, so it would certify a wrong one's end."""
+        if self.penalty is None or under_transformation():
+            return
+        x = start + scattered(start) * (1 + abs(start))
+
+        def is_beaten(rate: Any) -> bool:
+            found = [self.mapped(x, rate * share) for share in (1, 0.5, 2)]
+            own, *others, unmoved = (
+                rate * self.value(u) + (u - x) @ (u - x) / 2 for u in (*found, x)
+            )
+            best = min(*others, unmoved)
+            slack = _PROX_SLACK * (unmoved - best) + epsilon(x) ** 0.5 * abs(unmoved)
+            return bool(own - best > slack)
+
+        # A map that iterates may be rough at one rate.
+        if sum(map(is_beaten, np.array(_TRIAL_RATES, start.dtype))) > 1:
+            raise ValueError(
+                "penalty.prox does not match penalty.value: prox(x, rate) must minimise "
+                "rate * value(u) + ½‖u − x‖². Does it lack the rate, or the penalty's weight?"
+            )
+
     @a_pass
     def tangent(self, params: jax.Array, rate: jax.Array, vector: jax.Array) -> jax.Array:
         """By differences where JAX has no derivative, as of a norm at zero."""
         length = epsilon(params) ** 0.36 * (abs(params).max() + ~params.any()) / abs(vector).max()
-        ahead, behind = (self.prox(params + h * vector, rate) for h in (length, -length))
-        rough = jnp.where(vector.any(), (ahead - behind) / (2 * length), 0)
+
+        def rough() -> jax.Array:
+            sides = jnp.stack([length, -length])
+            ahead, behind = jax.lax.map(lambda h: self.prox(params + h * vector, rate), sides)
+            return jnp.where(vector.any(), (ahead - behind) / (2 * length), 0)
+
         if not modes_of(self.prox).forward:
-            return rough
+            return rough()
         exact = jax.jvp(lambda p: self.prox(p, rate), (params,), (vector,))[1]
-        return jnp.where(jnp.isfinite(exact), exact, rough)
+        is_known = jnp.isfinite(exact)
+        return jax.lax.cond(
+            is_known.all(), lambda: exact, lambda: jnp.where(is_known, exact, rough())
+        )
 
     @a_pass
     def jacobian(self, params: jax.Array, rate: jax.Array) -> jax.Array:
@@ -178,7 +210,11 @@ class Envelope(Wrapper):
         slope = library().where(target == ahead, point.grad, -move / self.rate)
         grad = slope - self.rate * self.smooth.hvp(params, slope)
         rise = (point.grad + move / (2 * self.rate)) @ move
-        return plus(point, self.term.value(target) + rise)._replace(grad=grad)
+        found = plus(point, self.term.value(target) + rise)._replace(grad=grad)
+        # Far off, the parabola may dip under the function, which then has to stand for itself.
+        holds = self.smooth.at(target).value <= point.value + rise + 4 * point.rounding
+        value = cond(holds, lambda: found.value, lambda: self._nearest_value(params))
+        return found._replace(value=value)
 
     def stepped(self, params: Any) -> tuple[Point, Any, Any]:
         """The smooth part's point; a gradient step from it; and where the map takes that."""
@@ -214,6 +250,10 @@ class Envelope(Wrapper):
 
     def curves_along(self, params: Any, direction: Any) -> Any:
         return np.False_
+
+    def _nearest_value(self, params: Any) -> Any:
+        allowed = self.term.admitted(params)
+        return self.smooth.at(allowed).value + self.term.value(allowed)
 
     def _curved(self, smooth: Any, tangent: Any, vectors: Any) -> Any:
         change = (vectors - tangent(vectors)) / self.rate + tangent(smooth(vectors))

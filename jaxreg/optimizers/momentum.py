@@ -129,7 +129,8 @@ def backtracked(objective: Objective, point: Point, rate: Any) -> tuple[Point, A
         bend = xp.where(abs(bend) > 8 * point.rounding, bend, (after.grad - point.grad) @ move)
         return after, rate, tries, (after.is_finite() & (rate * bend <= move @ move)) | (rate == 0)
 
-    start = (point, 2 * rate, 0, np.False_)
+    # On a plateau the rate overflows, and halving would never bring it back.
+    start = (point, 2 * xp.fmin(rate, np.finfo(point.params.dtype).max / 4), 0, np.False_)
     after, rate, tries, _ = while_loop(lambda search: ~search[3], attempt, start)
     objective.charge(tries)
     return after, rate

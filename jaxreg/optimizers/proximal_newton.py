@@ -65,7 +65,7 @@ def _down_the_envelope(objective: Objective, point: Point) -> Point:
     line = Line(envelope.at, here, envelope.curvature(here.params).newton_step(here))
     trial = search(line, library().ones_like(point.value), 1e-4, 0.1, longest=1)
     costs = objective.costs(len(here.params))
-    objective.charge(costs.hessian + (trial.tries + 1) * (1 + costs.hvp))
+    objective.charge(costs.hessian + (trial.tries + 1) * (2 + costs.hvp))
     far = objective.at(envelope.stepped(line.point(trial).params)[2])
     return never_uphill(point, select(far.value <= plain.value + plain.rounding, far, plain))
 

@@ -20,6 +20,8 @@ _NEXT_TO_NOTHING = 1e-4
 # Only this near is a lower point a sign that here is no minimum, and not that there is another.
 _FARTHEST_CURVE = 0.1
 _CORRECTIONS = 3
+# This share of the parameters' size is near, yet a second-order fall shows above rounding.
+_INWARD = 1e-3
 
 
 def is_flat_minimum(
@@ -68,6 +70,26 @@ def is_flat_minimum(
     # A corrected point also gains what is left of Newton's step.
     falls = is_near & (floors < -noise - 4 * abs(point.grad @ step))
     return xp.isfinite(noise) & ~one_sided & (rises[:2] >= -noise).all() & ~falls.any()
+
+
+def falls_from_a_corner(objective: Objective, trail: Trail) -> Any:
+    """Whether the function falls within the constraints, by moving parameters that have no slope.
+
+    A constraint that touches such a parameter hides its curvature, yet does not hold it in place.
+    That is how a factorisation with bounds of zero starts, at zero.
+    """
+    xp, point = library(), trail.point
+    way = xp.where(point.grad == 0, _INWARD * abs(probe(trail)), 0)
+
+    def value_at(move: Any) -> Any:
+        return objective.at(objective.proximal_map(point.params + move, epsilon(way))).value
+
+    def look() -> Any:
+        moves = xp.stack([way, way * scattered(way, 1), way * scattered(way, 2)])
+        values = stacked_map(value_at, xp.concatenate([0 * moves[:1], moves, -moves]))
+        return (values[1:] < values[0] - point.rounding).any()
+
+    return cond(way.any(), look, lambda: np.False_)
 
 
 def flat_directions(trail: Trail, curvature: Curvature, may_curve: bool) -> tuple[Any, Any]:

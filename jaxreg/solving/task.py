@@ -99,7 +99,9 @@ class Task(NamedTuple):
                 "through one would undo the other; write a single Penalty for their sum."
             )
         nonsmooth, term = None, ProximalTerm.of(projection, penalty, layout, start.dtype)
-        start = start if term is None else term.admitted(start)
+        if term is not None:
+            term.require_consistent(start)
+            start = term.admitted(start)
         if l1 is not None or bounds is not None:
             lower, upper = flat_bounds(bounds, layout, start)
             nonsmooth = Nonsmooth(

@@ -139,3 +139,50 @@ def test_grad_passes_through_a_projection():
 def test_refusals(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         jaxreg.minimize(misfit, np.ones(6), **options)
+
+
+@pytest.mark.parametrize(
+    "prox",
+    [lasso(1.0).prox, lasso(30.0).prox, lambda x, rate: LASSO.prox(x, 1.0)],
+    ids=["no weight", "twice the weight", "no rate"],
+)
+def test_a_prox_that_is_not_the_penalty_s_is_refused(prox):
+    with pytest.raises(ValueError, match=r"penalty\.prox does not match penalty\.value"):
+        jaxreg.minimize(misfit, np.zeros(6), penalty=jaxreg.Penalty(LASSO.value, prox))
+
+
+@pytest.mark.parametrize("options", [{"bounds": (0, None)}, {"projection": jax.nn.relu}])
+@pytest.mark.parametrize(("target", "is_minimum"), [(0.5, False), (-0.5, True)])
+def test_a_corner_with_no_slope_is_a_minimum_only_if_the_function_rises_inward(
+    options, target, is_minimum
+):
+    result = jaxreg.minimize(lambda x, t: (x[0] * x[1] - t) ** 2, [0, 0], (target,), **options)
+    assert result.converged == is_minimum
+
+
+def test_a_plateau_whose_curvature_underflows_ends_the_run():
+    result = jaxreg.minimize(
+        lambda x: jnp.exp(-x).sum(), [700, 700], projection=jax.nn.relu, max_steps=50
+    )
+    assert not result.converged
+
+
+def test_a_curved_valley_under_a_penalty_takes_few_steps():
+    def rosenbrock(x):
+        return (x[0] - 1) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2
+
+    result = jaxreg.minimize(rosenbrock, [-1.2, 1], penalty=lasso(0.1), max_steps=50)
+    assert result.converged
+    # With both positive, y = x² − 0.1/200, and then 2(x − 1) + 0.2x + 0.1 = 0.
+    np.testing.assert_allclose(result.params, [19 / 22, (19 / 22) ** 2 - 5e-4], rtol=1e-6)
+
+
+def test_a_minimum_without_curvature_is_certified_but_not_an_inflection():
+    def f(x, cubic):
+        return jnp.sum((x - 3) ** 4 + cubic * (x - 3) ** 3)
+
+    flat = jaxreg.minimize(f, [4, 4], (0.0,), projection=jax.nn.relu, max_steps=100)
+    assert flat.converged
+    np.testing.assert_allclose(flat.params, 3, rtol=1e-6)
+    near = np.full(2, 3 + 1e-9)
+    assert not jaxreg.minimize(f, near, (1.0,), projection=jax.nn.relu, max_steps=0).converged
