@@ -149,6 +149,8 @@ def _summaries(
     summary = fit.summary(kind, intervals=intervals, **shared)
     ratios = summary.exponentiated() if wanted.exponentiate else None
     kind = "model" if intervals == "profile" else kind
+    if wanted.marginal_effects and is_usable and (obstacle := fit.inference.obstacle):
+        raise ValueError(f"--marginal-effects needs standard errors, but {obstacle}.")
     effects = (
         fit.marginal_effects(kind, **shared) if wanted.marginal_effects and is_usable else None
     )

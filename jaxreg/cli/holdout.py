@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 import polars as pl
 
 from jaxreg.cli.datasets import Dataset
+from jaxreg.cli.predicting import gives_chances
 from jaxreg.cli.targets import Target
 from jaxreg.regression.answers import Fit
+from jaxreg.runtime.precision import full_precision
 
 
 def held_out_rows(dataset: Dataset, target: Target, share: float | None, seed: int) -> np.ndarray:
@@ -44,8 +47,19 @@ def scores(
 
     if classes is None:
         spread = mean((y - mean(y)) ** 2)
-        return {"r2": 1 - mean((y - fit.predict(X)) ** 2) / spread if spread else np.nan}
+        found = {"r2": 1 - mean((y - fit.predict(X)) ** 2) / spread if spread else np.nan}
+        if not (fit.loss.likelihood or fit.row_shape or fit.extra is not None):
+            # R² judges a prediction of the mean, and a quantile is none.
+            found["mean_loss"] = mean(_row_losses(fit, X, y))
+        return found
     labels, losses = np.array(classes)[y], fit.class_losses(X)
     own = np.where(labels[:, None] == fit.classes, losses, np.inf).min(axis=1)
     log_loss = own + np.logaddexp.reduce(-losses, axis=1)
-    return {"accuracy": mean(fit.predict_class(X) == labels), "log_loss": mean(log_loss)}
+    other = {"log_loss": mean(log_loss)} if gives_chances(fit) else {"mean_loss": mean(own)}
+    return {"accuracy": mean(fit.predict_class(X) == labels), **other}
+
+
+def _row_losses(fit: Fit, X: Any, y: np.ndarray) -> np.ndarray:
+    z = fit.linear_predictor(X)
+    with full_precision():
+        return np.asarray(jax.vmap(fit.loss.function)(z, y.astype(z.dtype)))

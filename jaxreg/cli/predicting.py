@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import typer
 
+from jaxreg import losses
 from jaxreg.cli import choices
 from jaxreg.cli.arguments import FileOptions, split_names
 from jaxreg.cli.console import counted, in_command_terms, say
@@ -70,12 +71,20 @@ def _offset(fit: Fit, table: Table, given: str | float | None) -> Any:
     return given
 
 
+def gives_chances(fit: Fit) -> bool:
+    """A user's loss may be a likelihood without saying so, but a built-in one says."""
+    return fit.loss.likelihood or fit.loss not in losses.BUILT_IN.values()
+
+
 def _predictions(fit: Fit, X: Any, offset: Any) -> list[pl.Series]:
     classes = fit.classes
     declares_classes = fit.loss.classes or fit.loss.classify
     if classes is not None and (declares_classes or classes.dtype.kind in "US"):
-        chances = zip(classes, fit.predict_proba(X, offset).T, strict=True)
-        columns = [pl.Series(f"P({label})", values) for label, values in chances]
+        if gives_chances(fit):
+            chances = zip(classes, fit.predict_proba(X, offset).T, strict=True)
+            columns = [pl.Series(f"P({label})", values) for label, values in chances]
+        else:
+            columns = [pl.Series("z", fit.linear_predictor(X, offset))]
         return [*columns, pl.Series("prediction", fit.predict_class(X, offset))]
     predicted = fit.predict(X, offset)
     if predicted.ndim == 1:

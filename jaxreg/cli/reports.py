@@ -14,7 +14,12 @@ from jaxreg.regression.answers import Fit
 from jaxreg.regression.validation import Validation
 from jaxreg.runtime.devices import describe_device
 
-_SCORE_NAMES = {"r2": "R²", "accuracy": "accuracy", "log_loss": "log loss"}
+_SCORE_NAMES = {
+    "r2": "R²",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "mean_loss": "mean loss",
+}
 _FIGURES = "deviance", "r_squared", "dispersion", "log_likelihood", "aic"
 
 

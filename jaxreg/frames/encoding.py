@@ -62,7 +62,10 @@ class Encoding:
 
     def places_of(self, name: Hashable) -> list[int]:
         """The matrix's columns that a column's, a category's or a term's name stands for."""
-        return self._places.get(name, [])
+        if name in self._places or not isinstance(name, str):
+            return self._places.get(name, [])
+        alike = [own for own in self._places if _unspelled(str(own)) == _unspelled(name)]
+        return self._places[alike[0]] if len(alike) == 1 else []
 
     @functools.cached_property
     def _places(self) -> dict[Hashable, list[int]]:
@@ -116,6 +119,11 @@ class Encoding:
         if isinstance(root, Variable):
             return next(label for label in self.inputs if str(label) == root.name)
         return source.name
+
+
+def _unspelled(term: str) -> list[str]:
+    """What is left of a term's name without its spaces, and the order of its factors."""
+    return sorted(term.replace(" ", "").split(":"))
 
 
 class Encoded(NamedTuple):

@@ -56,8 +56,7 @@ class TrainingEvidence:
         if kind == "model":
             return self._masked(self._model_covariance())
         if kind == "bootstrap":
-            found = bootstrap_params(self.inputs, self._found, self.bounds, clusters, draws, seed)
-            return self._masked(np.atleast_2d(np.cov(found, rowvar=False)))
+            return self._bootstrap_covariance(clusters, draws, seed)
         if not self._freedom:  # the residuals are zero, and say nothing about the errors
             return np.full((len(information.centred),) * 2, np.nan)
         if kind == "smoothed":
@@ -163,6 +162,14 @@ class TrainingEvidence:
         return (
             sandwich.hc3[:2] if kind == "HC3" else sandwich.hc1(self._observations, self._freedom)
         )
+
+    def _bootstrap_covariance(self, clusters: Any, draws: int, seed: int) -> np.ndarray:
+        found = bootstrap_params(self.inputs, self._found, self.bounds, clusters, draws, seed)
+        covariance, information = np.atleast_2d(np.cov(found, rowvar=False)), self.information
+        if information.is_flat and self.needs_smoothing():  # the Hessian would blank every error
+            flat = Smoothed.of(information, self._are_counts)[1]
+            return information.masked(covariance, flat=information.users_rows(flat))
+        return self._masked(covariance)
 
     def _smoothed_covariance(self, clusters: np.ndarray | None) -> np.ndarray:
         information = self.information

@@ -19,11 +19,11 @@ def residuals(fit: Fitted, kind: str) -> np.ndarray:
         raise ValueError(f"kind must be one of {KINDS}, not {kind!r}.")
     problem, rows = _fitted_rows(fit, "A residual")
     if kind == "deviance":
-        found = np.concatenate([_deviance(problem, part) for part in rows.parts()])
+        found = np.concatenate([_deviance(fit, problem, part) for part in rows.parts()])
     elif kind == "response" or problem.loss.classes:
         found = np.concatenate([_response(fit, problem, part, kind) for part in rows.parts()])
     else:
-        found = _pearson(problem, rows)
+        found = _pearson(fit, problem, rows)
         if not np.isfinite(found[rows.weights > 0]).all():
             raise ValueError(
                 "Pearson's residuals need a smooth likelihood of one target, with its mean "
@@ -40,7 +40,7 @@ def plotted_residuals(fit: Fitted) -> tuple[np.ndarray, np.ndarray]:
     problem, rows = _fitted_rows(fit, "A plot of residuals")
     loss, rows = problem.loss, rows.counted()
     if loss.dispersion or (loss.likelihood and loss.mean and not loss.classes):
-        return rows.z, _pearson(problem, rows)
+        return rows.z, _pearson(fit, problem, rows)
     return rows.z, -np.concatenate([part.derivatives()[0] for part in rows.parts()])
 
 
@@ -49,19 +49,27 @@ def _fitted_rows(fit: Fitted, purpose: str) -> tuple[Problem, FittedRows]:
     return problem, FittedRows.of(problem, fit.inference.params)
 
 
-def _pearson(problem: Problem, rows: FittedRows) -> np.ndarray:
+def _pearson(fit: Fitted, problem: Problem, rows: FittedRows) -> np.ndarray:
     variance = Variance.of(problem, rows.loss, rows.predictors.dtype)
-    return np.concatenate([variance.residuals(*part[:3]) for part in rows.parts()])
+    return np.concatenate([_directions(fit, p) * variance.residuals(*p[:3]) for p in rows.parts()])
 
 
-def _deviance(problem: Problem, rows: FittedRows) -> np.ndarray:
+def _deviance(fit: Fitted, problem: Problem, rows: FittedRows) -> np.ndarray:
     if rows.loss.is_quadratic and not rows.loss.extras:
-        return _pearson(problem, rows)
+        return _pearson(fit, problem, rows)
     excess = rows.losses() - least_losses(rows, bool(problem.loss.classes))
     if np.isnan(excess[rows.weights > 0]).any():
         raise ValueError("There is no deviance, as a row's loss can fall without end.")
     signs = 1 if rows.z.shape[1] > 1 else np.where(rows.derivatives()[0] > 0, -1, 1)
-    return signs * np.sqrt(2 * np.maximum(excess, 0))[:, None]
+    return _directions(fit, rows) * signs * np.sqrt(2 * np.maximum(excess, 0))[:, None]
+
+
+def _directions(fit: Fitted, rows: FittedRows) -> np.ndarray | int:
+    """−1 where the mean falls as z rises, as under an inverse link, and otherwise 1."""
+    if fit.loss.mean is None or rows.z.shape[1] > 1:
+        return 1
+    response = Response(fit)
+    return np.copysign(1, response.means(response.predictors(rows.z))[1][:, :1, 0])
 
 
 def _response(fit: Fitted, problem: Problem, rows: FittedRows, kind: str) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxreg.losses.facts import RowLoss
 from jaxreg.models.inputs import Inputs
 from jaxreg.objectives.problem import Problem
+from jaxreg.regression.stiffness import stiffness
 from jaxreg.runtime.checks import real_array, require_number
 from jaxreg.runtime.options import checking_options
 from jaxreg.runtime.precision import full_precision
@@ -279,7 +280,7 @@ def _automatic(problem: Problem, name: str) -> np.ndarray:
             high = np.abs(pulls).max(initial=0) * (1 + _MARGIN)
             low = high * (1e-2 if problem.data.rows < arrangement.features else 1e-4)
         else:
-            curvatures = per_unit(problem.objective().units(params).scale ** 2)
+            curvatures = per_unit(stiffness(problem, params))
             curvatures = curvatures[curvatures > 0]
             high, low = 10 * curvatures.max(initial=0), 1e-5 * curvatures.min(initial=np.inf)
     return np.geomspace(high, low, _AUTOMATIC_VALUES) if 0 < high < np.inf else np.ones(1)

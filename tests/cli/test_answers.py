@@ -85,3 +85,24 @@ def test_penalty_options(command, homes):
 )
 def test_mistakes(command, homes, options, message):
     assert message in command(f"fit homes.csv {options}", status=1).output
+
+
+def test_a_hinge_gives_scores_and_no_probabilities(command, sales):
+    fit = json.loads(command("fit sales.csv --loss hinge --holdout 0.2 --out m --json").stdout)
+    assert set(fit["holdout"]) == {"rows", "accuracy", "mean_loss"}
+    found = pd.read_csv(io.StringIO(command("predict m sales.csv").stdout))
+    assert list(found) == ["z", "prediction"]
+    close(found["z"], sales.model.exog @ [*fit["coef"].values(), fit["intercept"]])
+
+
+def test_a_quantile_is_scored_by_its_loss(command, homes, held_out):
+    options = "--category zone --holdout 0.25"
+    fit = json.loads(command(f"fit homes.csv {options} --loss quantile:0.9 --json").stdout)
+    z = np.c_[homes["area"], homes["zone"] == "7"] @ [*fit["coef"].values()] + fit["intercept"]
+    errors = (homes["price"] - z)[held_out(homes, options)]
+    close(fit["holdout"]["mean_loss"], np.maximum(0.9 * errors, -0.1 * errors).mean())
+
+
+def test_effects_under_l1_are_refused_by_name(command, homes):
+    refusal = command("fit homes.csv --l1 1 --marginal-effects", status=1)
+    assert "--marginal-effects needs standard errors" in refusal.stderr

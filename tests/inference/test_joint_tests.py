@@ -26,6 +26,12 @@ def test_a_term_stands_for_its_columns(pair, target):
         assert found.freedom == restrictions.count("=")
 
 
+def test_a_term_may_be_spelled_as_in_the_formula(pair):
+    fit, peer = pair("count", "a * b + I(a**2)")
+    close(fit.test("I(a**2)").p_value, peer.pvalues["I(a ** 2)"])
+    close(fit.test("b:a").p_value, peer.pvalues["a:b"])
+
+
 def test_classes_have_one_restriction_fewer(own, rows):
     small, fit = (jaxreg.fit(own.choice, rows, formula=f"kind ~ {t}") for t in ("1", "a"))
     peer = sm.MNLogit(rows["kind"], sm.add_constant(rows["a"])).fit(disp=0)

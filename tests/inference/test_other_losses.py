@@ -88,3 +88,37 @@ def test_a_likelihood_with_a_kink(rows):
     assert jaxreg.likelihood_ratio(small, fit).freedom == 2
     with pytest.raises(ValueError, match="curves at most rows"):
         fit.summary(intervals="profile")
+
+
+def test_a_mean_that_falls_as_z_rises(rows):
+    inverse = jaxreg.loss(
+        lambda z, y: y * z - jnp.log(z), likelihood=True, dispersion=True, mean=lambda z: 1 / z
+    )
+    X = rows[["a"]].to_numpy()
+    fit = jaxreg.fit(inverse, X, rows["cost"])
+    family = sm.families.Gamma()
+    expected = family.resid_dev(rows["cost"].to_numpy(), fit.predict(X))
+    close(fit.residuals("deviance"), expected)
+    close(fit.residuals("pearson"), rows["cost"] / fit.predict(X) - 1)
+
+    near_pole = np.array([-0.999 * fit.intercept / fit.coef[0], 1])
+    error = np.sqrt(near_pole @ fit.covariance() @ near_pole)
+    far_end = near_pole @ fit.params + stats.t.ppf(0.975, len(X) - 2) * error
+    close(fit.predict_interval([near_pole[:1]]), [[1 / far_end], [np.inf]])
+
+
+def test_the_bootstrap_of_a_median(rows):
+    X, y = rows[["a"]].to_numpy(), rows["size"].to_numpy()
+    summary = jaxreg.fit(lambda z, y: jnp.abs(y - z), X, y).summary("bootstrap", draws=40)
+    expected = sm.QuantReg(y, np.c_[X, np.ones(len(y))]).fit().bse
+    # Forty draws give an error to about 11%, and a median's estimated density is rougher still.
+    np.testing.assert_allclose(summary.std_error, expected, rtol=0.4)
+    assert not summary.notes
+
+
+@pytest.mark.parametrize("loss", [jaxreg.losses.quantile(0.8), jaxreg.losses.huber(1)])
+def test_automatic_l2_spans_a_straight_loss(rows, loss):
+    X, y = rows[["a"]], 1e4 * rows["size"]
+    shares = jaxreg.path(loss, X, y, l2="auto").coef[:, 0] / jaxreg.fit(loss, X, y).coef[0]
+    assert shares[0] < 0.2
+    assert shares[-1] == pytest.approx(1, abs=0.01)

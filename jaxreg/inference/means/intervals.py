@@ -9,6 +9,9 @@ from jaxreg.inference.means.response import Response
 from jaxreg.inference.uncertainty import Uncertainty, critical_values
 from jaxreg.runtime.arrays import scattered
 
+# Far above the rounding of a mean, and far below a jump in it.
+_ROUNDING = 1e-8
+
 
 def mean_intervals(
     fit: Fitted, X: Any, offset: Any, uncertainty: Uncertainty, level: float
@@ -43,8 +46,14 @@ def _mapped_ends(response: Response, z: np.ndarray, margins: Any) -> tuple[np.nd
     axes = np.eye(response.outputs, response.width)
     margin = margins(np.broadcast_to(axes, (len(z), *axes.shape)))
     # The mean may fall as z rises, or turn in between.
-    means = [response.means(response.predictors(z + side * margin))[0] for side in (-1, 0, 1)]
-    return np.min(means, axis=0), np.max(means, axis=0)
+    found = [response.means(response.predictors(z + side * margin)) for side in (-1, 0, 1)]
+    means, slopes = map(np.array, zip(*found, strict=True))
+    ways = np.sign(slopes.diagonal(0, 2, 3)) * np.array([-1, 1, 1])[:, None, None]
+    # An end that lies against the slope, at both it and z, is beyond a pole, as that of 1/z.
+    is_behind = (means - means[1]) * ways < -_ROUNDING * np.abs(means[1])
+    is_beyond = is_behind & (slopes * slopes[1] > 0).diagonal(0, 2, 3)
+    means = np.where(is_beyond, np.copysign(np.inf, ways), means)
+    return means.min(axis=0), means.max(axis=0)
 
 
 def _own_ends(response: Response, z: np.ndarray, margins: Any) -> tuple[np.ndarray, np.ndarray]:

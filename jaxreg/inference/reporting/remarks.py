@@ -63,9 +63,10 @@ def about_parameters(fit: Fitted, uncertainty: Uncertainty, names: list[str]) ->
     statistics = uncertainty.statistics
     blank = set(np.flatnonzero(np.isnan(uncertainty.std_error)).tolist())
     unit = "cluster" if uncertainty.clusters else "row"
+    source = "the Hessian" if _overlooks_straight_rows(fit, uncertainty) else "the data"
     reasons: dict[str, Iterable[int]] = {
         "No finite estimate": statistics.infinite,
-        "Not determined by the data, so not tested": statistics.unidentified,
+        f"Not determined by {source}, so not tested": statistics.unidentified,
         "On a bound, so not tested": statistics.held,
     }
     if statistics.residual_freedom:
@@ -87,15 +88,19 @@ def about_parameters(fit: Fitted, uncertainty: Uncertainty, names: list[str]) ->
 def cautions(fit: Fitted, uncertainty: Uncertainty) -> list[str]:
     """What any figure that rests on these errors should be read with."""
     notes = []
-    if fit.inference.needs_smoothing():
+    if _overlooks_straight_rows(fit, uncertainty):
+        notes.append("Few rows have curvature, which only smoothed and bootstrap errors allow for.")
+    elif fit.inference.needs_smoothing() and uncertainty.kind == "smoothed":
         notes.append(
             "Few rows have curvature, so it is averaged over the uncertainty in each row's z."
-            if uncertainty.kind == "smoothed"
-            else "Few rows have curvature, which only the default errors allow for."
         )
     if fit.l2:
         notes.append("l2 shrinks the estimates toward 0, and the intervals do not allow for it.")
     return notes
+
+
+def _overlooks_straight_rows(fit: Fitted, uncertainty: Uncertainty) -> bool:
+    return fit.inference.needs_smoothing() and uncertainty.kind not in ("smoothed", "bootstrap")
 
 
 def about_dispersion(fit: Fitted, uncertainty: Uncertainty, ratio: float | None) -> list[str]:
