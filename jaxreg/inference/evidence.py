@@ -53,6 +53,11 @@ class TrainingEvidence:
     def covariance(self, kind: str, clusters: Any, draws: int, seed: int) -> np.ndarray:
         """Parameters in the `open_directions` stay unmasked: some functions of them are sound."""
         information = self.information
+        if kind not in ("smoothed", "bootstrap") and self.has_kinks():
+            raise ValueError(
+                f"{kind} errors rest on the Hessian, which cannot see a loss's kinks; use "
+                f"{words().option('kind', 'smoothed')} or {words().option('kind', 'bootstrap')}."
+            )
         if kind == "model":
             return self._masked(self._model_covariance())
         if kind == "bootstrap":
@@ -103,10 +108,13 @@ class TrainingEvidence:
         unit = variance * self._parameters
         return Influence.of(batches, problem.data, self._are_counts, unit)
 
+    def has_kinks(self) -> bool:
+        return has_kinks(self.information.objective)
+
     def needs_smoothing(self) -> bool:
         loss = self.inputs.problem.loss
         if loss.likelihood and (loss.mean or loss.classes or loss.dispersion):
-            return has_kinks(self.information.objective)
+            return self.has_kinks()
         if self.information.objective.loss.is_quadratic:
             return False
         return few_rows_have_curvature(self.information, self._are_counts)

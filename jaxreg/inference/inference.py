@@ -108,11 +108,12 @@ class Inference:
         """Compute each covariance that takes only a few passes, while the data is at hand."""
         evidence, kinds = self.evidence_for("A covariance"), ["sandwich", "HC1"]
         with full_precision():
+            has_kinks = evidence.has_kinks()
             kinds += ["model"] * (not evidence.lacks_mean())
         kinds += ["smoothed"] * self.needs_smoothing()
         # Visiting a file cluster by cluster can take a pass for each.
         kinds += ["HC3"] * (not (self.clusters and as_file(evidence.inputs.table)))
-        for kind in kinds:
+        for kind in ["smoothed"] if has_kinks else kinds:
             self.covariance(kind)
         self.dominated()
 

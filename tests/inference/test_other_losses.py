@@ -116,6 +116,13 @@ def test_the_bootstrap_of_a_median(rows):
     assert not summary.notes
 
 
+@pytest.mark.parametrize("kind", ["model", "sandwich", "HC1", "HC3"])
+def test_a_penalty_is_not_taken_for_a_kinked_loss_s_hessian(rows, kind):
+    fit = jaxreg.fit(jaxreg.losses.quantile(0.8), rows[["a"]], rows["size"], l2=0.1)
+    with pytest.raises(ValueError, match="cannot see a loss's kinks"):
+        fit.summary(kind)
+
+
 @pytest.mark.parametrize("loss", [jaxreg.losses.quantile(0.8), jaxreg.losses.huber(1)])
 def test_automatic_l2_spans_a_straight_loss(rows, loss):
     X, y = rows[["a"]], 1e4 * rows["size"]
