@@ -15,7 +15,7 @@ from jaxreg.objectives.point import Point
 from jaxreg.runtime.arrays import cond, library, select
 from jaxreg.runtime.precision import epsilon, under_transformation
 from jaxreg.solving.newton_steps import NewtonStep, by_curvature, by_products
-from jaxreg.solving.plateaus import falls_from_a_corner, is_flat_minimum
+from jaxreg.solving.plateaus import is_flat_minimum, way_off_a_corner
 from jaxreg.solving.progress import RUNNING, Trail
 from jaxreg.solving.result import Status
 
@@ -55,7 +55,7 @@ def check(objective: Objective, trail: Trail, tol: Any, dense: bool) -> Verdict:
     """The test, on all the data. It takes nothing from the optimizer but the parameters."""
     point, falls = objective.at(trail.point.params), np.False_
     if (face := objective.face(point)) is not objective:
-        falls = falls_from_a_corner(objective, trail._replace(point=point))
+        falls = way_off_a_corner(objective, trail._replace(point=point)).any()
         point = face.at(point.params)
     trail = trail._replace(point=point)
     newton = (by_curvature if dense else by_products)(face, trail, tol)

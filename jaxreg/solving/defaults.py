@@ -14,6 +14,7 @@ from jaxreg.optimizers.quasi_newton import BFGS
 from jaxreg.optimizers.trust_region import LevenbergMarquardt, TrustRegion
 from jaxreg.runtime.devices import on_cpu
 from jaxreg.solving.driver import Run, chain
+from jaxreg.solving.plateaus import way_off_a_corner
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import FINAL, Result, Status
 from jaxreg.solving.task import Task
@@ -59,7 +60,7 @@ def first_success(task: Task, request: Request) -> Result:
         # An accelerator would wait for long vectors to travel to the host and back.
         on_host = len(task.start) <= DENSE_SIZE or on_cpu()
         run = request.after(result).run(task, optimizer, on_host)
-        attempt = _finished(task, request.after(result), run)
+        attempt = (_finished if task.is_smooth else _uncornered)(task, request.after(result), run)
         earlier, result = result, attempt if result is None else chain(result, attempt)
         if result.status in FINAL:
             break
@@ -74,13 +75,25 @@ def first_success(task: Task, request: Request) -> Result:
     return result
 
 
+def _uncornered(task: Task, request: Request, run: Run) -> Result:
+    """Proximal steps cannot leave a saddle where there is no slope, so go on from beside it."""
+    result = run.result()
+    if not (run.verdict and run.verdict.newton.saddle) or request.is_spent_by(result):
+        return result
+    trail = run.progress.trail
+    if result.status in FINAL or not (move := way_off_a_corner(task.objective, trail)).any():
+        return result
+    onward = task._replace(start=trail.point.params + move, start_is_given=False)
+    return chain(result, request.after(result).run(onward, run.optimizer, True).result())
+
+
 def _finished(task: Task, request: Request, run: Run) -> Result:
     """A search stops short if values are rougher than the gradient, as an adaptive solver's are.
 
     Whole Newton steps go by the gradient alone.
     """
     result, verdict = run.result(), run.verdict
-    if not (result.status == Status.SEARCH_FAILED and task.is_smooth and verdict):
+    if not (result.status == Status.SEARCH_FAILED and verdict):
         return result
     if (
         verdict.newton.saddle

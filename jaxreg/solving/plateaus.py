@@ -72,8 +72,8 @@ def is_flat_minimum(
     return xp.isfinite(noise) & ~one_sided & (rises[:2] >= -noise).all() & ~falls.any()
 
 
-def falls_from_a_corner(objective: Objective, trail: Trail) -> Any:
-    """Whether the function falls within the constraints, by moving parameters that have no slope.
+def way_off_a_corner(objective: Objective, trail: Trail) -> Any:
+    """An allowed move of parameters that have no slope, by which the function falls; or zeros.
 
     A constraint that touches such a parameter hides its curvature, yet does not hold it in place.
     That is how a factorisation with bounds of zero starts, at zero.
@@ -81,15 +81,20 @@ def falls_from_a_corner(objective: Objective, trail: Trail) -> Any:
     xp, point = library(), trail.point
     way = xp.where(point.grad == 0, _INWARD * abs(probe(trail)), 0)
 
-    def value_at(move: Any) -> Any:
-        return objective.at(objective.proximal_map(point.params + move, epsilon(way))).value
+    def after(move: Any) -> Point:
+        return objective.at(objective.proximal_map(point.params + move, epsilon(way)))
 
     def look() -> Any:
-        moves = xp.stack([way, way * scattered(way, 1), way * scattered(way, 2)])
-        values = stacked_map(value_at, xp.concatenate([0 * moves[:1], moves, -moves]))
-        return (values[1:] < values[0] - point.rounding).any()
+        ways = xp.stack([way, way * scattered(way, 1), way * scattered(way, 2)])
+        ways = xp.concatenate([0 * ways[:1], ways, -ways])
+        whole = stacked_map(after, ways)
+        # Parameters that climb could hide one that falls, so look again without them.
+        pruned = stacked_map(after, ways * (ways * whole.grad < 0))
+        falls = xp.concatenate([whole.value, pruned.value]) < whole.value[0] - point.rounding
+        lower = xp.concatenate([whole.params, pruned.params])[falls.argmax()]
+        return xp.where(falls.any(), lower - point.params, 0)
 
-    return cond(way.any(), look, lambda: np.False_)
+    return cond(way.any(), look, lambda: way)
 
 
 def flat_directions(trail: Trail, curvature: Curvature, may_curve: bool) -> tuple[Any, Any]:

@@ -156,8 +156,11 @@ def test_a_prox_that_is_not_the_penalty_s_is_refused(prox):
 def test_a_corner_with_no_slope_is_a_minimum_only_if_the_function_rises_inward(
     options, target, is_minimum
 ):
-    result = jaxreg.minimize(lambda x, t: (x[0] * x[1] - t) ** 2, [0, 0], (target,), **options)
-    assert result.converged == is_minimum
+    call = (lambda x, t: (x[0] * x[1] - t) ** 2), [0, 0], (target,)
+    assert jaxreg.minimize(*call, max_steps=0, **options).converged == is_minimum
+    result = jaxreg.minimize(*call, **options)
+    assert result.converged
+    assert result.params.prod() == pytest.approx(max(target, 0), 1e-6)
 
 
 def test_a_plateau_whose_curvature_underflows_ends_the_run():
@@ -186,3 +189,12 @@ def test_a_minimum_without_curvature_is_certified_but_not_an_inflection():
     np.testing.assert_allclose(flat.params, 3, rtol=1e-6)
     near = np.full(2, 3 + 1e-9)
     assert not jaxreg.minimize(f, near, (1.0,), projection=jax.nn.relu, max_steps=0).converged
+
+
+def test_parameters_that_climb_hide_none_that_falls_from_its_bound():
+    def f(x):
+        return 100 * jnp.sum(x[1:] ** 2) + (x[0] ** 2 - 1) ** 2
+
+    result = jaxreg.minimize(f, np.zeros(20), bounds=(0, None))
+    assert result.converged
+    np.testing.assert_allclose(result.params, np.eye(20)[0], atol=1e-6)
