@@ -16,6 +16,7 @@ from jaxreg.runtime.options import checking_options
 from jaxreg.runtime.precision import full_precision
 from jaxreg.solving.batch import solve_each, suits_batches
 from jaxreg.solving.bisection import by_halving
+from jaxreg.solving.kinks.locating import has_kinks
 from jaxreg.solving.linear.wide import is_wide
 from jaxreg.solving.methods import Solver, solve_problem
 from jaxreg.solving.quadratic_path import from_moments
@@ -33,6 +34,8 @@ _MOST_VALUES = 10_000
 _LONG_PATH = 16
 # The fit with no penalised column is found only to within `tol`, and its error must free none.
 _MARGIN = 1e-6
+# A thousandfold: more than the rows on kinks can have hidden of a column's pull.
+_MOST_DOUBLINGS = 10
 
 
 class Penalties(NamedTuple):
@@ -267,8 +270,8 @@ def _automatic(problem: Problem, name: str) -> np.ndarray:
     with full_precision():
         params, free = problem.default_start(), np.flatnonzero(factors == 0)
         params[: arrangement.coefficients] = 0
-        if (baseline := problem.on_columns(free)).size:
-            params[arrangement.places(free)] = solve_problem(baseline, Request())[0].params
+        if len(places := arrangement.places(free)):
+            params[places] = solve_problem(problem.on_columns(free), Request())[0].params
 
         def per_unit(of_parameters: np.ndarray) -> np.ndarray:
             table = arrangement.table(of_parameters)[:, : arrangement.features]
@@ -278,6 +281,12 @@ def _automatic(problem: Problem, name: str) -> np.ndarray:
             task = Task.of(problem.varied(l2=0.0), params, (), None).centred()
             pulls = per_unit(task.smooth.at(task.start).grad)
             high = np.abs(pulls).max(initial=0) * (1 + _MARGIN)
+            # Rows that lie on a kink have no one slope, so there only a fit can tell.
+            for _ in range(_MOST_DOUBLINGS * has_kinks(task.smooth)):
+                found = solve_problem(problem.varied(l2=0.0, l1=high), Request())[0]
+                if not per_unit(found.params).any():
+                    break
+                high *= 2
             low = high * (1e-2 if problem.data.rows < arrangement.features else 1e-4)
         else:
             curvatures = per_unit(stiffness(problem, params))

@@ -97,3 +97,17 @@ def test_residuals_are_pearsons():
     points = fit.plot_residuals().axes[0].collections[0].get_offsets()
     mean = fit.predict(K)
     np.testing.assert_allclose(points[:, 1], np.sort((L - mean) / np.sqrt(mean)))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("loss", [jaxreg.losses.logistic, jaxreg.losses.hinge])
+def test_automatic_penalties_run_from_nothing_to_the_free_fit(loss, intercept):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(300, 2))
+    y = X[:, 0] + generator.logistic(size=300) > 0
+    free = jaxreg.fit(loss, X, y, intercept=intercept).coef
+    lasso, ridge = (
+        jaxreg.path(loss, X, y, intercept=intercept, **{name: "auto"}) for name in ("l1", "l2")
+    )
+    assert not lasso.coef[0].any()
+    np.testing.assert_allclose([lasso.coef[-1], ridge.coef[-1]], [free, free], atol=0.01)
