@@ -36,6 +36,8 @@ _LONG_PATH = 16
 _MARGIN = 1e-6
 # A thousandfold: more than the rows on kinks can have hidden of a column's pull.
 _MOST_DOUBLINGS = 10
+# An l1 beyond any column's pull, whose square is still finite in float32.
+_CRUSHING = 1e18
 
 
 class Penalties(NamedTuple):
@@ -270,8 +272,13 @@ def _automatic(problem: Problem, name: str) -> np.ndarray:
     with full_precision():
         params, free = problem.default_start(), np.flatnonzero(factors == 0)
         params[: arrangement.coefficients] = 0
-        if len(places := arrangement.places(free)):
-            params[places] = solve_problem(problem.on_columns(free), Request())[0].params
+        if len(free) or arrangement.intercept:
+            baseline = problem.on_columns(free)
+            params[arrangement.places(free)] = solve_problem(baseline, Request())[0].params
+        elif arrangement.extras:  # a problem needs a column, so one is kept and held at zero
+            first = np.arange(1)
+            baseline = problem.on_columns(first).varied(l1=_CRUSHING)
+            params[arrangement.places(first)] = solve_problem(baseline, Request())[0].params
 
         def per_unit(of_parameters: np.ndarray) -> np.ndarray:
             table = arrangement.table(of_parameters)[:, : arrangement.features]

@@ -111,3 +111,12 @@ def test_automatic_penalties_run_from_nothing_to_the_free_fit(loss, intercept):
     )
     assert not lasso.coef[0].any()
     np.testing.assert_allclose([lasso.coef[-1], ridge.coef[-1]], [free, free], atol=0.01)
+
+
+def test_automatic_l1_with_only_extra_parameters_free():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(300, 2))
+    y, loss = 9 * X[:, 0] + generator.normal(size=300), jaxreg.losses.student_t()
+    found = jaxreg.path(loss, X, y, intercept=False, l1="auto")
+    assert not found.coef[0].any()
+    assert jaxreg.fit(loss, X, y, intercept=False, l1=0.99 * found.l1[0]).coef.any()
