@@ -7,6 +7,7 @@ peers are one compiled loop, whose data is already in JAX. So is that of jaxreg'
 """
 
 import argparse
+import itertools
 import json
 import statistics
 import subprocess
@@ -161,8 +162,9 @@ def main() -> None:
     header = ["method, input, given as", "first call, s: optax / optimistix / jaxreg"]
     header += ["repeat, ms: peer / its Hessian / jaxreg", "peer's step, µs"]
     header += ["speed-up of a step: on the clock, under `jit`", "target"]
-    found = (rows(name, method, options.processes) for method in options.methods for name in STEPS)
-    print(describe_setup(*PEERS), markdown_table(header, sum(found, [])), sep="\n")
+    jobs = itertools.product(options.methods, STEPS)
+    found = [row for method, name in jobs for row in rows(name, method, options.processes)]
+    print(describe_setup(*PEERS), markdown_table(header, found), sep="\n")
 
 
 if __name__ == "__main__":

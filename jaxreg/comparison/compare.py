@@ -2,16 +2,16 @@
 
 import dataclasses
 import functools
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxreg.comparison.clock import compilations, without_compiling
+from jaxreg.comparison.clock import without_compiling
 from jaxreg.comparison.contest import Contest, Entrant
 from jaxreg.comparison.results import Comparison, Sweep, TimedResult
 from jaxreg.comparison.tuning import Tuned
+from jaxreg.comparison.warming import warm_up
 from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.proximal import Penalty
 from jaxreg.optimizers.base import Optimizer
@@ -81,7 +81,11 @@ def compare(
         return [contest.run(each, metrics=Metrics()) for each in _with_seeds(optimizer, seeds)]
 
     sweeps = {name: each for name, each in optimizers.items() if isinstance(each, Tuned)}
-    compiling = {name: _warm_up(contest, t.factory(t.values[0])) for name, t in sweeps.items()}
+    firsts = {
+        name: each.factory(each.values[0]) if isinstance(each, Tuned) else each
+        for name, each in optimizers.items()
+    }
+    compiling = warm_up(contest, firsts)
     winners = {name: tuned.best(runs_of) for name, tuned in sweeps.items()}
     entrants = {
         name: _with_seeds(each.factory(winners[name]) if isinstance(each, Tuned) else each, seeds)
@@ -126,13 +130,12 @@ def sweep(
 
 
 def _run_all(
-    contest: Contest, entrants: Mapping[str, list[Entrant]], repeats: int, earlier: dict[str, float]
+    contest: Contest,
+    entrants: Mapping[str, list[Entrant]],
+    repeats: int,
+    compiling: dict[str, float],
 ) -> dict[str, list[TimedResult]]:
-    """`earlier` has the seconds that some entrants have already spent on compiling."""
-    compiling = {
-        name: earlier.get(name, 0) + sum(_warm_up(contest, e) for e in entrants[name])
-        for name in entrants
-    }
+    """`compiling` has the seconds that each entrant has spent on that so far."""
     runs: dict[str, list[tuple[Entrant, Result]]] = {name: [] for name in entrants}
     # Taking turns spreads any drift in the machine's speed evenly over the entrants.
     for _ in range(repeats):
@@ -148,14 +151,6 @@ def _run_all(
         ]
         for name in runs
     }
-
-
-def _warm_up(contest: Contest, entrant: Entrant) -> float:
-    """Compile what a first step needs, which is usually all, and return the time that took."""
-    began = time.perf_counter()
-    with compilations() as compiled:
-        result = contest.run(entrant, max_steps=1)
-    return time.perf_counter() - began - result.check_seconds if compiled else 0.0
 
 
 def _with_seeds(entrant: Entrant, seeds: Sequence[int] | None) -> list[Entrant]:

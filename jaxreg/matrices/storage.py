@@ -19,7 +19,7 @@ from jaxreg.runtime.padding import padded, rounded_size
 from jaxreg.runtime.precision import eagerly, is_traced, under_transformation
 
 # Between these sizes, padding a table costs less than compiling for it.
-_LEAST_PADDED_ROWS = 128
+_LEAST_PADDED_ROWS = 32
 _MOST_PADDED_ROWS = 16_384
 _MOST_PADDED_ENTRIES = 2**19
 # What a sample may hold of an X that is too large for memory.

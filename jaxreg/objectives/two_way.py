@@ -16,7 +16,7 @@ from jaxreg.runtime.tracing import Traced, trace
 
 
 def two_way(name: str, function: Traced, *examples: Any) -> Traced:
-    """`function(varied, data)`. The result has no derivative in the data, as a caller's may need."""
+    """`function(varied, data)`. Under a caller's `grad` it stays as it is, as the data may vary."""
     if not function.program.may_go_one_way or under_transformation():
         return function
     modes = modes_of(function)

@@ -21,7 +21,7 @@ _programs = 0
 _is_nested = contextvars.ContextVar("is_nested", default=False)
 
 
-def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Any:
     @functools.wraps(function)
     def counted(*args: Any, **kwargs: Any) -> Any:
         global _programs

@@ -112,6 +112,11 @@ class Run:
             self._checkpoint.record(self._number, self._saved(), is_last=True)
         return self
 
+    def compilation(self) -> Callable[[], Any]:
+        """Trace the loop. What is left to do runs none of the user's code, so any thread may."""
+        run = self.optimizer, self.progress, self._state, self.limits
+        return _advance.lower(self._to_compile(), *run, np.int32(0), self._logging).compile
+
     @property
     def point(self) -> Point:
         at_last = loop.ends_at_last(self.optimizer, self.progress.status)

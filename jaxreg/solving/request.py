@@ -92,6 +92,9 @@ class Request:
 
     def run(self, task: Task, optimizer: Optimizer, on_host: bool = False) -> Run:
         """The steps are compiled, unless the first are to run `on_host`."""
+        return self.begin(task, optimizer, on_host).finish()
+
+    def begin(self, task: Task, optimizer: Optimizer, on_host: bool = False) -> Run:
         limits = self.limits(task, optimizer)
         return Run(
             task.objective,
@@ -103,4 +106,4 @@ class Request:
             metrics=self.metrics if self.history else None,
             check_first=task.start_is_given,
             checkpoint=self.checkpoint,
-        ).finish()
+        )
