@@ -86,7 +86,8 @@ def multinomial(z: jax.Array, y: jax.Array) -> jax.Array:
     """
     classes = jnp.arange(z.shape[-1])
     # Leaving the leading class out of the sums keeps the digits of a probability near 1.
-    leads = classes == jnp.argmax(z, axis=-1, keepdims=True)
+    is_top = z == jnp.max(jax.lax.stop_gradient(z), axis=-1, keepdims=True)  # argmax is far slower
+    leads = classes == jnp.min(jnp.where(is_top, classes, len(classes)), axis=-1, keepdims=True)
     behind = z - jnp.sum(jnp.where(leads, z, 0), axis=-1, keepdims=True)
     others = jnp.sum(jnp.where(leads, 0, jnp.exp(behind)), axis=-1)
     own = (classes == jnp.asarray(y)[..., None]) & ~leads
