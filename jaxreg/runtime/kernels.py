@@ -16,6 +16,7 @@ import numpy as np
 from jax import lax
 
 from jaxreg.runtime.compiling import compiled
+from jaxreg.runtime.devices import on_cpu
 from jaxreg.runtime.padding import aligned_empty
 from jaxreg.runtime.precision import full_precision, under_transformation
 from jaxreg.runtime.tracing import Traced
@@ -28,30 +29,35 @@ _MOST_ROWS, _CHUNKS = 2**14, 32
 _BLOCK_ENTRIES = 2**13
 # XLA vectorises along the last axis, so the rows go there unless each has many entries of its own.
 _LEAST_CHUNK_LAST = 8
+# XLA runs a program in the caller's thread if its loop's body has under 1,000 operations. That saves
+# two changes of thread, or 0.1 ms. So many rows of a brief scalar loss fit, and fill the vectors.
+_SHORT_CHUNK, _SCALAR_ENTRIES, _BRIEF_OPERATIONS = 16, 6, 32
 
 _buffers = threading.local()
 
 
 class _Plan(NamedTuple):
     function: Callable[..., tuple[Any, ...]]
+    capacity: int
     chunk: int
     rows_last: bool
 
 
 def each_row(
-    function: Callable[..., tuple[Any, ...]], shared: Any, *arrays: Any, entries: int = 1
+    function: Callable[..., tuple[Any, ...]], shared: Traced, *arrays: Any, entries: int = 1
 ) -> tuple[Any, ...]:
     """`function(shared, *row)` for each row of the `arrays`.
 
     On the host, a scalar among them serves every row.
 
-    `function` is compiled in, and `shared` is a pytree. `entries` is about how many numbers a row
-    and its results hold. On the host the results are NumPy's, and may be read-only.
+    `function` is compiled in. `entries` is about how many numbers a row and its results hold.
+    On the host the results are NumPy's, and may be read-only.
     """
     if under_transformation():
         return jax.vmap(functools.partial(function, shared))(*arrays)
-    plan = _plan(function, entries)
-    rows, capacity = len(arrays[0]), plan.chunk * _CHUNKS
+    is_brief = entries <= _SCALAR_ENTRIES and shared.program.operations <= _BRIEF_OPERATIONS
+    plan = _plan(function, entries, is_brief and on_cpu())
+    rows, capacity = len(arrays[0]), plan.capacity
     if rows <= capacity:
         return _call(plan, shared, arrays)
     starts = range(0, rows, capacity)
@@ -90,9 +96,11 @@ def in_blocks(function: Callable[[Any], Any], array: np.ndarray) -> np.ndarray:
 
 
 @functools.cache
-def _plan(function: Callable[..., tuple[Any, ...]], entries: int) -> _Plan:
+def _plan(function: Callable[..., tuple[Any, ...]], entries: int, is_short: bool) -> _Plan:
     chunk = 2 ** max(int(math.log2(min(_ENTRIES / entries, _MOST_ROWS) / _CHUNKS)), 0)
-    return _Plan(function, chunk, chunk >= _LEAST_CHUNK_LAST)
+    return _Plan(
+        function, chunk * _CHUNKS, _SHORT_CHUNK if is_short else chunk, chunk >= _LEAST_CHUNK_LAST
+    )
 
 
 def _call(plan: _Plan, shared: Any, arrays: Any) -> tuple[np.ndarray, ...]:
@@ -114,7 +122,7 @@ def _buffer(plan: _Plan, place: int, row: tuple[int, ...], dtype: np.dtype) -> n
     if key not in held:
         if len(held) > 64:
             held.clear()
-        shape = plan.chunk * _CHUNKS, *row
+        shape = plan.capacity, *row
         held[key] = aligned_empty(shape[::-1] if plan.rows_last else shape, dtype)
     return held[key]
 
@@ -142,7 +150,7 @@ def _on_chunks(plan: _Plan, shared: Any, chunks: jax.Array, *buffers: jax.Array)
 
     def whole(new: Any) -> jax.Array:
         shape = list(new.shape)
-        shape[axis] *= _CHUNKS
+        shape[axis] = plan.capacity
         return lax.empty(tuple(shape), new.dtype)
 
     shapes = of_chunk.eval_shape(*(part(buffer, 0) for buffer in buffers))

@@ -6,6 +6,7 @@ compiles again. So a function is traced on every call, and known by the operatio
 The arrays that it captured become arguments, which no program copies or keeps alive.
 """
 
+import collections
 import contextlib
 import functools
 import hashlib
@@ -39,6 +40,7 @@ class Program:
         description = _Description()
         key: list[Hashable] = [results, description.of(closed)]
         primitives, derivative = description.primitives, cast(Any, closed)
+        self.operations = primitives.total()
         #: Such a rule gives the first derivative alone.
         self.has_backward_rules = "custom_vjp_call" in primitives
         self.may_go_one_way = self.has_backward_rules or "while" in primitives
@@ -182,7 +184,7 @@ class _Description:
     def __init__(self) -> None:
         #: Whether the program has custom rules of differentiation, which this leaves out.
         self.has_rules = False
-        self.primitives: set[str] = set()
+        self.primitives = collections.Counter[str]()
 
     def of(self, value: Any) -> Hashable:
         if isinstance(value, ClosedJaxpr):
@@ -206,7 +208,7 @@ class _Description:
 
         for equation in jaxpr.eqns:
             settings = equation.params
-            self.primitives.add(equation.primitive.name)
+            self.primitives[equation.primitive.name] += 1
             if equation.primitive.name in ("custom_jvp_call", "custom_vjp_call"):
                 known = _fixed_rule(settings)
                 self.has_rules |= known is None

@@ -115,7 +115,7 @@ class LinearResponse(Response):
 class ModelResponse(Response):
     def __init__(self, fit: Fitted) -> None:
         super().__init__(fit)
-        self._model = fit.traced_model(_FLOAT), self.params[: fit.coef.size]
+        self._model = fit.traced_model(_FLOAT).given(self.params[: fit.coef.size])
 
     def z(self, X: Any) -> np.ndarray:
         return self._terms(X, X)[0]
@@ -146,9 +146,9 @@ def _curved(mean: Traced, predictor: jax.Array) -> tuple[jax.Array, ...]:
     return *_sloped(mean, predictor), jax.jacfwd(jax.jacfwd(mean))(predictor)
 
 
-def _model_terms(given: Any, x: jax.Array, change: jax.Array) -> tuple[jax.Array, ...]:
+def _model_terms(fitted: Traced, x: jax.Array, change: jax.Array) -> tuple[jax.Array, ...]:
     """z and its Jacobian in the parameters; then the rates of both as x moves by `change`."""
-    model, params = given
+    model, params = fitted.replace(captured=fitted.captured[:-1]), fitted.captured[-1]
 
     def linearised(x: jax.Array) -> tuple[jax.Array, jax.Array]:
         jacobian = jax.jacrev(lambda params: model(params, x).reshape(-1))(params)
