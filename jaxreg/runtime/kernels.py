@@ -29,7 +29,7 @@ _MOST_ROWS, _CHUNKS = 2**14, 32
 _BLOCK_ENTRIES = 2**13
 # XLA vectorises along the last axis, so the rows go there unless each has many entries of its own.
 _LEAST_CHUNK_LAST = 8
-# XLA runs a program in the caller's thread if its loop's body has under 1,000 operations. That saves
+# XLA runs a program in the caller's thread if its loop's body is under 1,000 operations. That saves
 # two changes of thread, or 0.1 ms. So many rows of a brief scalar loss fit, and fill the vectors.
 _SHORT_CHUNK, _SCALAR_ENTRIES, _BRIEF_OPERATIONS = 16, 6, 32
 
