@@ -32,7 +32,12 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
+def marked(page):
+    """These pages compile many optimizers."""
+    return pytest.param(page, marks=[pytest.mark.slow] * (page in ("comparing.md", "minimize.md")))
+
+
+@pytest.mark.parametrize("page", [marked(page) for page in sorted(PAGES) if blocks(page, "python")])
 def test_python_examples(page, tmp_path, monkeypatch, capsys):
     """A `text` block is the exact output. One with timings or rounding in it is a `console` one."""
     monkeypatch.chdir(tmp_path)
@@ -43,6 +48,7 @@ def test_python_examples(page, tmp_path, monkeypatch, capsys):
         assert not shown or printed.split() == shown.split()
 
 
+@pytest.mark.slow
 def test_command_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("homes.csv").write_text(*blocks("command.md", "csv"))

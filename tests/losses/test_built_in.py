@@ -67,6 +67,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_value_slope_and_curvature_keep_their_digits_in_the_tails(name):
     call, formula, *grids = CASES[name]

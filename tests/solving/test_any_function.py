@@ -145,6 +145,7 @@ def decay(t, y, rate):
     return -rate * y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("adjoint", "call"),
     [

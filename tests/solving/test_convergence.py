@@ -136,6 +136,12 @@ def test_flat_stretches_earn_nothing(f, x0):
     assert not minimize(f, x0).converged
 
 
+def test_the_default_stops_trying_once_the_function_is_shown_to_have_no_floor():
+    result = minimize(lambda v: -jnp.sum((v - 1) ** 2), np.zeros(3))
+    assert result.status == jaxreg.Status.DIVERGED
+    assert result.steps < 100
+
+
 @pytest.mark.parametrize("x0", [1, 0])
 def test_minimum_without_curvature(x0):
     result = minimize(lambda v: v**4, x0)

@@ -83,26 +83,31 @@ def test_clustered_errors(forms, form, reference):
     assert_allclose(np.sqrt(np.diag(fit.covariance())), expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_each_process_predicts_its_own_rows(processes, reference):
     parts = np.split(reference.predict(), [SPLIT])
     for said, expected in zip(processes["said"], parts, strict=True):
         assert_allclose(said["predicted"], expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_processes_resume_from_the_first_ones_checkpoint(processes):
     assert all(said["resumed"] == said["newton"]["params"] for said in processes["said"])
 
 
+@pytest.mark.slow
 def test_every_process_hears_of_a_mistake_in_one(processes):
     expected = f"have {[SPLIT, ROWS - SPLIT - 1]} for {[SPLIT, ROWS - SPLIT]} rows"
     assert all(expected in said["error"] for said in processes["said"])
 
 
+@pytest.mark.slow
 def test_a_dead_process_ends_the_other_with_an_error(processes):
     assert processes["codes"][0] != 0
     assert processes["ended"] - processes["said"][1]["at"] < 2 * HEARTBEAT_SECONDS
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="the example is for CPUs")
 def test_the_example(isolated):
     assert "7,234 rows.\nConverged." in isolated("examples/several_processes.py", "--local", 2)

@@ -62,11 +62,13 @@ def test_no_false_alarm_against_autodiff(seed):
     jaxreg.testing.assert_derivatives(case.f, x, grad=case.grad, hessian=case.hessian)
 
 
+@pytest.mark.slow
 def test_no_false_alarm_by_differences_alone():
     for case in map(Generated.of, range(50)):
         jaxreg.testing.assert_derivatives(case.opaque, case.x, grad=case.grad, hessian=case.hessian)
 
 
+@pytest.mark.slow
 def test_no_false_pass_by_differences_alone():
     for case in map(Generated.of, range(50)):
         factors = np.append(1.001, np.ones(len(case.x) - 1))

@@ -82,6 +82,7 @@ def test_a_mapped_loop_with_a_custom_rule(slope, verdict):
     assert report.verdict.name == verdict
 
 
+@pytest.mark.slow
 def test_a_lax_loop_inside_a_function_that_jax_cannot_trace():
     def f(x):
         return float(lax_root(jnp.asarray(x)))
