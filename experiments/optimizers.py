@@ -81,6 +81,8 @@ def measure(name: str, method: str, entrant: str) -> dict[str, float]:
         else:
             solve = rivals.optimistix_minimiser(f, "LBFGS", steps)
         found = first_and_repeat(lambda: solve(start, args, 0.0))
+        if entrant == "optimistix":  # whose budget also counts the tries that its search rejects
+            found["repeat"] *= steps / int(solve(start, args, 0.0)[3])
         hessian = jax.jit(jax.hessian(f))
         return found | {
             "step": found["repeat"] / steps,

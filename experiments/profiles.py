@@ -56,7 +56,7 @@ def entrants(f):
         )
 
     def optimistix_bfgs(x0, args):
-        x, evaluations, claimed = by_optimistix(x0, args, PEER_TOL)
+        x, evaluations, claimed, _ = by_optimistix(x0, args, PEER_TOL)
         return Outcome(np.array(x), claimed, evaluations)
 
     return {

@@ -34,7 +34,7 @@ def optax_lbfgs(f: Callable, max_steps: int) -> Callable:
 
 
 def optimistix_minimiser(f: Callable, method: str, max_steps: int) -> Callable:
-    """The same for an optimistix method. It also returns whether optimistix claims success."""
+    """The same for an optimistix method. Then come its claim of success, and its kept steps."""
     import optimistix
 
     @jax.jit
@@ -44,7 +44,8 @@ def optimistix_minimiser(f: Callable, method: str, max_steps: int) -> Callable:
             lambda x, args: f(x, *args), solver, x0, args, max_steps=max_steps, throw=False
         )
         succeeded = solution.result == optimistix.RESULTS.successful
-        return solution.value, solution.stats["num_steps"], succeeded
+        kept = solution.state.num_accepted_steps
+        return solution.value, solution.stats["num_steps"], succeeded, kept
 
     return solve
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from sklearn.datasets import load_breast_cancer
 
 from jaxreg.runtime import compiling
 
+gc.set_threshold(50_000)  # tracing makes objects by the million
 jax.config.update("jax_num_cpu_devices", 4)
 # Without xdist, pytest's warning filters may have imported JAX already.
 jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])

@@ -62,6 +62,7 @@ def test_command_examples(tmp_path, monkeypatch):
     assert all(f"`{name}`" in PAGES["command.md"] for name in choices.OPTIMIZERS | choices.LOSSES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -19,6 +19,7 @@ def optimum(output):
     return float(re.search(r"the optimum, ([-+.\de]+),", output)[1])
 
 
+@pytest.mark.slow
 def test_main_job(cancer, tmp_path):
     output = run("compare", "--out", tmp_path).stdout
     X, y = cancer

@@ -85,6 +85,7 @@ SEARCHERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", SEARCHERS.values(), ids=SEARCHERS)
 def test_passes_are_the_evaluations_that_ran(optimizer):
     calls = []
@@ -104,6 +105,7 @@ def test_passes_are_the_evaluations_that_ran(optimizer):
     assert passes == evaluations > 10
 
 
+@pytest.mark.slow
 def test_counts_hold_under_vmap():
     starts = np.array([[-1.2, 1], [3, 3]])
     solve = lambda x0: minimize(rosenbrock, x0, optimizer=Halving(), max_steps=5).passes  # noqa: E731

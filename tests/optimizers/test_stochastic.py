@@ -32,6 +32,7 @@ def test_seeds_fix_the_shuffle_without_recompiling(compilations):
     np.testing.assert_allclose(history(minibatch_optax, 5).params, first, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_constant_rate_hovers_a_schedule_closes_in_and_svrg_converges():
     hovering = minimize(PROBLEM, optimizer=SGD(0.05, 2), max_steps=2000, history=True)
     assert not hovering.converged

@@ -117,6 +117,7 @@ def test_a_penalty_that_rounding_hides_earns_no_convergence():
     assert not result.converged or result.params[1] == pytest.approx(5)
 
 
+@pytest.mark.slow
 def test_grad_passes_through_a_projection():
     def solution(target):
         project = optax.projections.projection_l2_ball

@@ -33,6 +33,7 @@ def test_grad_passes_through_arguments_and_closures():
         )
 
 
+@pytest.mark.slow
 def test_derivative_of_a_fit_with_respect_to_its_penalty():
     def fitted(l2):
         return minimize(Problem(losses.logistic, K, Y, l2=l2)).params
@@ -43,6 +44,7 @@ def test_derivative_of_a_fit_with_respect_to_its_penalty():
         np.testing.assert_allclose(jax.jit(jax.jacfwd(fitted))(2.0), expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_derivative_with_respect_to_an_active_bound():
     def solution(cap):
         def f(x):

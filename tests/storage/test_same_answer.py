@@ -53,7 +53,9 @@ def assert_matches(found, reference):
     assert_allclose(found["aic"], reference.aic, rtol=1e-12)
 
 
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize(
+    "optimizer", [pytest.param(n, marks=[pytest.mark.slow] * (n != "default")) for n in OPTIMIZERS]
+)
 @pytest.mark.parametrize("form", ["dense", "sparse", "sharded", "npy", "parquet"])
 def test_in_one_process(forms, form, optimizer, reference):
     assert_matches(answer(*forms[form], optimizer), reference)

@@ -35,6 +35,7 @@ def test_a_fit_and_its_summary_gather_nothing(data, cpus, fetched):
     assert fetched[-1][0] >= ROWS, "a real gathering must be noticed"
 
 
+@pytest.mark.slow
 def test_a_step_exchanges_little_more_than_a_hessian(data, cpus):
     problem = jaxreg.Problem(logistic, jaxreg.shard(data[0], cpus), data[1])
     jaxreg.minimize(problem, optimizer=jaxreg.Newton())  # compiles all but the next call's steps
@@ -62,6 +63,7 @@ def test_arrays_that_the_user_sharded_stay_in_place(data, cpus):
     assert_allclose(grad, expected, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_classes_weights_and_offsets(data, cpus):
     X, generator = data[0][:501], np.random.default_rng(1)
     labels = np.array([3, 5, 9])[np.argmax(X * [1, 0, 3] + generator.gumbel(size=X.shape), axis=1)]
