@@ -1,16 +1,17 @@
 """One pass over X for many fits at once, each a lane with its own parameters, rows and penalty."""
 
+import operator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxreg.matrices.base import Block
-from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.point import VALUE_NOISE, Point
 from jaxreg.objectives.rows import Rows
 from jaxreg.objectives.rowwise import RowObjective
+from jaxreg.runtime.compiling import compiled
 from jaxreg.runtime.padding import padded
 from jaxreg.runtime.precision import epsilon
 
@@ -133,16 +134,17 @@ def _changed(rows: Rows, changes: Changes) -> Rows:
 def _survey_in_groups(objective: RowObjective, changes: Changes, params: np.ndarray) -> Survey:
     few, many = _COMPILED_LANES
     size = few if objective.matrix.rows * params.shape[1] > 2**12 else many  # to stay in the cache
-    groups = []
-    for first in range(0, len(params), size):
-        group = jax.tree.map(lambda a: a[first : first + size], (changes, params))  # noqa: B023
-        groups.append(
-            _survey_group(objective, *jax.tree.map(lambda a: padded(a, size, a[0]), group))
-        )
+    count = -(-len(params) // size)
+    lanes = jax.tree.map(lambda a: padded(a, count * size, a[0]), (changes, params))
+    # All are started before any is read, so XLA works on one while Python sends the next.
+    groups = [
+        _survey_group(objective, *jax.tree.map(operator.itemgetter(slice(at, at + size)), lanes))
+        for at in range(0, len(params), size)
+    ]
     return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(params)], *groups)
 
 
-@a_pass
+@compiled
 def _survey_group(objective: RowObjective, changes: Changes, params: jax.Array) -> Survey:
     def survey(changes: Changes, params: jax.Array) -> Survey:
         l2 = objective.l2 if changes.l2 is None else changes.l2
