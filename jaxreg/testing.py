@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jaxreg.runtime.options import passing_options_to
 from jaxreg.verification.calling import Function
 from jaxreg.verification.check import check_derivatives
 from jaxreg.verification.report import DerivativeReport
@@ -9,6 +10,7 @@ from jaxreg.verification.report import DerivativeReport
 __all__ = ["assert_derivatives"]
 
 
+@passing_options_to(check_derivatives)
 def assert_derivatives(
     f: Any, x: Any, args: tuple[Any, ...] = (), **derivatives: Function | None
 ) -> DerivativeReport:

@@ -18,7 +18,7 @@ from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.descent import GradientDescent
 from jaxreg.optimizers.momentum import FISTA
 from jaxreg.runtime.checks import require_count
-from jaxreg.runtime.options import checking_options
+from jaxreg.runtime.options import checking_options, passing_options_to
 from jaxreg.solving.progress import Stop
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import Metrics, Result
@@ -95,6 +95,7 @@ def compare(
     return Comparison(contest, _run_all(contest, entrants, repeats, compiling), winners, grids)
 
 
+@passing_options_to(compare)
 def sweep(
     problem: Callable[..., Any] | Problem,
     build: Callable[[float], Optimizer],

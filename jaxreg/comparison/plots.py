@@ -61,6 +61,9 @@ def _draw_runs(
     grid = grid[np.unique(np.geomspace(1, len(grid), _MOST_POINTS).round().astype(int)) - 1]
     reached = [np.interp(grid, *run) for run in zip(costs, values, strict=True)]
     median = np.median(reached, axis=0)
+    if diverged and median[-1] == median.max():  # beyond the top of the view, it would seem level
+        end = median.argmax() + 1
+        grid, median, reached = grid[:end], median[:end], [run[:end] for run in reached]
     axes.plot(grid, median, marker="." if len(grid) < 16 else None, **style)
     if len(reached) > 1:
         band = np.min(reached, axis=0), np.max(reached, axis=0)

@@ -11,6 +11,7 @@ from jaxreg.comparison.contest import Entrant
 from jaxreg.comparison.report import Dossier
 from jaxreg.comparison.results import Comparison
 from jaxreg.comparison.tables import Field, as_text
+from jaxreg.runtime.options import passing_options_to
 from jaxreg.suite.case import Case
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ _COLUMNS = [
 ]
 
 
+@passing_options_to(compare)
 def compare_suite(
     cases: Iterable[Case], optimizers: Mapping[str, Entrant], **options: Any
 ) -> "SuiteComparison":

@@ -166,6 +166,12 @@ def encode(
     features = [label for label in table.labels if label not in taken.values()]
     model = _model(table, formula, features, has_y=y is not None)
     intercept = intercept and model.intercept
+    if (own := getattr(y, "name", None)) is not None and is_label(own, table) and own in features:
+        is_used = formula is None or str(own) in model.columns()
+        if is_used and _are_alike(table.column(own).values, others["y"].values):
+            raise ValueError(
+                f"X holds y itself, as its column {own!r}; drop that, or pass y={own!r}."
+            )
     if model.offsets and "offset" in given:
         raise ValueError("The offset is given twice; add both to the formula as offset(...).")
 
@@ -240,3 +246,7 @@ def no_rows(design: Design) -> Sample:
         for label, kind in design.kinds.items()
     }
     return Sample(columns, np.arange(0))
+
+
+def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
+    return np.array_equal(first, second, equal_nan=first.dtype.kind == second.dtype.kind == "f")

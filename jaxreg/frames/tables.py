@@ -1,5 +1,6 @@
 """A pandas, polars or Arrow frame, read by the names of its columns."""
 
+import difflib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -37,7 +38,11 @@ class Frame:
     def require(self, labels: Iterable[Hashable], purpose: str) -> None:
         absent = [label for label in labels if label not in self._positions]
         if absent:
-            raise ValueError(f"X lacks the columns {absent} {purpose}.")
+            alike = {str(label).casefold(): label for label in self.labels}
+            nearest = difflib.get_close_matches(str(absent[0]).casefold(), alike, n=1)
+            hint = f" Did you mean {alike[nearest[0]]!r}?" if nearest else ""
+            hint = " A formula goes in formula=." if "~" in str(absent[0]) else hint
+            raise ValueError(f"X lacks the columns {absent} {purpose}.{hint}")
 
     def column(self, label: Hashable) -> Column:
         if self._is_pandas:

@@ -73,7 +73,8 @@ class Inference:
     ) -> tuple[tuple[str, int | None], np.ndarray]:
         """The kind with its number of clusters, and the matrix, which is yet to be `masked`."""
         if kind is not None and kind not in KINDS:
-            raise ValueError(f"kind must be one of {KINDS}, not {kind!r}.")
+            hint = ' HC0 is "sandwich".' * (kind == "HC0")
+            raise ValueError(f"kind must be one of {KINDS}, not {kind!r}.{hint}")
         if kind == "model" and clusters is not None:
             raise ValueError(
                 "The model's covariance takes the rows as independent; "

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 
+from jaxreg.runtime.options import passing_options_to
 from jaxreg.runtime.precision import (
     as_floats,
     full_precision,
@@ -19,6 +21,8 @@ from jaxreg.runtime.precision import (
 )
 
 RowLoss = Callable[..., Any]
+_is_target = re.compile(r"(?i)y|(y_?)?(true|obs|observed)|targets?|labels?|actual|truth").fullmatch
+_is_prediction = re.compile(r"(?i)z|eta|mu|(y_?)?(pred\w*|hat|score)|logits?|outputs?").fullmatch
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -62,6 +66,7 @@ class Loss:
     def __post_init__(self) -> None:
         if self.classes not in (None, "unordered", "ordered"):
             raise ValueError(f"classes must be 'unordered' or 'ordered', not {self.classes!r}.")
+        _require_z_first(self.function)
         vars(self).update(
             __doc__=self.function.__doc__,
             __module__=getattr(self.function, "__module__", None),
@@ -97,6 +102,7 @@ class Loss:
             return to_host(self.function(widened(z), widened(y), *jax.tree.map(widened, extra)))
 
 
+@passing_options_to(Loss)
 def loss(function: RowLoss | None = None, **facts: Any) -> Any:
     """Declare facts about a row loss, as in `@loss(mean=jnp.exp)`. `Loss` lists them.
 
@@ -130,6 +136,17 @@ def with_settings(make: Callable[..., Loss]) -> Callable[..., Loss]:
 
     vars(remembering)["needs_settings"] = True
     return remembering
+
+
+def _require_z_first(function: RowLoss) -> None:
+    """scikit-learn's metrics take the target first. So written, a loss would fit another model."""
+    code = getattr(function, "__code__", None)
+    names = list(code.co_varnames[: code.co_argcount] if code else ())
+    if len(names) > 1 and _is_target(names[0]) and _is_prediction(names[1]):
+        raise TypeError(
+            f"The loss takes ({names[0]}, {names[1]}), but it is called with the prediction first "
+            "and then the target, as loss(z, y); swap its arguments."
+        )
 
 
 def as_loss(function: Any) -> Loss:

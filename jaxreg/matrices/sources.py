@@ -149,6 +149,10 @@ def open_source(source: Any) -> RowSource:
     if not isinstance(source, str | os.PathLike):
         # Unless there is a mask to refuse, checking could copy a huge array.
         return ArraySource(real_array("X", source) if np.ma.is_masked(source) else source)
+    if Path(source).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx"):
+        raise ValueError(
+            f"Only Parquet and npy are read by path; load {source} first, as with pandas.read_csv."
+        )
     if format_of(Path(source)) is not Format.NPY:
         return ParquetSource(Path(source))
     with read_as("a table of numbers", os.fspath(source)):

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.point import Point
+from jaxreg.runtime.checks import traced_call
 from jaxreg.runtime.precision import under_transformation
 from jaxreg.runtime.tallies import Counter, tally
 
@@ -128,8 +129,14 @@ class MarkedStep(_Marked):
         self, objective: Objective, step: Callable[..., Any], point: Point, state: Any
     ) -> None:
         def checked(objective: Objective, point: Point, state: Any) -> tuple[Point, Any]:
-            match step(objective, point, state):
+            before = jax.tree.map(jnp.shape, state)
+            match traced_call("The optimizer's step", step, objective, point, state):
                 case (Point() as point, state):
+                    if (after := jax.tree.map(jnp.shape, state)) != before:
+                        raise TypeError(
+                            f"An optimizer's state must keep its shapes, but init gives {before} "
+                            f"and step gives {after}; start from jnp.zeros_like(point.params)."
+                        )
                     latest = self._ledger.latest_full
                     self._ends_in_full = latest is not None and point.grad is latest.grad
                     return point, state

@@ -5,6 +5,7 @@ JAX's derivatives with respect to it are all that the solvers need of a loss.
 """
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -121,6 +122,8 @@ def _row_loss(loss: RowFunction, predictor: jax.Array, y: jax.Array) -> jax.Arra
         z = predictor[0] if loss.outputs is None else predictor[: loss.outputs]
         extra = [loss.extra.unflatten(predictor[loss.outputs or 1 :])] if loss.extra else []
 
+    _require_arguments(loss.function, 2 + len(extra))
+
     def summed() -> Any:
         value = loss.function(z, loss.target(y), *extra)
         is_one_target = loss.fields is not None or not y.ndim
@@ -139,6 +142,18 @@ def _row_loss(loss: RowFunction, predictor: jax.Array, y: jax.Array) -> jax.Arra
         return value.sum()  # a loss for one target serves for several, one each
 
     return scalar_result("The loss", summed).astype(predictor.dtype)
+
+
+def _require_arguments(function: Callable[..., Any], count: int) -> None:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*range(count))
+    except ValueError:  # it has no signature
+        return
+    except TypeError as error:
+        raise TypeError(
+            "The loss is called for one row, as loss(z, y), or as loss(z, y, extra) if you pass "
+            f"extra=; this one cannot be ({error})."
+        ) from None
 
 
 def _takes_one_z(loss: RowFunction, z: jax.Array, y: jax.Array, extra: list[Any]) -> bool:

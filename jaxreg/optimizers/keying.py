@@ -10,6 +10,7 @@ import numpy as np
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.point import Line, Point
 from jaxreg.optimizers.base import Optimizer
+from jaxreg.runtime.checks import traced_call
 from jaxreg.runtime.flat import Layout
 from jaxreg.runtime.steady import steady_key
 from jaxreg.runtime.tracing import behaviour, shaped
@@ -29,7 +30,10 @@ def keyed(
 def _first_step(optimizer: Optimizer, objective: Objective, params: jax.Array) -> Any:
     stand_in: Any = _StandIn(objective)
     point = stand_in.at(params)
-    return jax.tree.leaves(optimizer.step(stand_in, point, optimizer.init(stand_in, point)))
+    state = traced_call("The optimizer's init", optimizer.init, stand_in, point)
+    return jax.tree.leaves(
+        traced_call("The optimizer's step", optimizer.step, stand_in, point, state)
+    )
 
 
 class _StandIn:

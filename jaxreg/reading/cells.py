@@ -63,6 +63,7 @@ _is_missing_number = re.compile(MISSING_NUMBER).fullmatch
 is_number = re.compile(NUMBER).fullmatch
 # A bound such as <25 is left out, as it may be a label.
 is_value = re.compile(f"{_QUANTITY}|{DATE}").fullmatch
+is_quantity = re.compile(QUANTITY).fullmatch
 is_either_way = re.compile(EITHER_WAY).fullmatch
 is_number_with = {mark: re.compile(number_pattern(mark)).fullmatch for mark in ".,"}
 

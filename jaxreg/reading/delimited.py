@@ -20,6 +20,7 @@ from jaxreg.reading.table import Table
 _is_plain_number = re.compile(r"([+-]?([0-9]*\.)?[0-9]+([eE][+-]?[0-9]+)?)?").fullmatch
 # Left in a cell, these show that quotes have joined lines, or that a mark was not taken for one.
 _MISREAD = r'["\t\r\n]'
+_MOST_MARKED = 200
 _TEXTS = pl.col(pl.String)
 _STRIPPED = _TEXTS.str.strip_chars().replace("", None)
 
@@ -29,29 +30,45 @@ def read_delimited(file: RawFile, head: str, options: Options) -> Table:
     separator = find_separator(head, file.name, options)
     sample = sample_of(head, separator, file.name, options)
     outline = find_outline(sample, file.name, options, spaced=separator == " ")
-    decimal = options.decimal or _decimal_mark(outline, separator, file.name)
+    sampled = [(row.line, cell) for row in outline.body for cell in row.cells]
+    decimal = options.decimal or _decimal_mark(sampled, separator, file.name)
+    is_open = decimal is None and separator == ";"
     # A small table can afford to keep its cells as they were typed.
     is_large = file.size > CHUNK_BYTES
-    numbers = _number_columns(outline, options) if is_large and decimal != "," else set()
+    is_plain = is_large and decimal != "," and not is_open
+    numbers = _number_columns(outline, options) if is_plain else set()
     # polars knows only separators of one byte, and no line that ends in a return alone.
     may_be_tidy = separator.isascii() and not re.search("\r(?!\n)", head)
     with ThreadPoolExecutor(1) as pool:
         parsing = pool.submit(_body, file, outline, separator, numbers, may_be_tidy)
         if is_large:
             options.meanwhile()
+    frame, lines = parsing.result()
+    if is_open:
+        decimal = _decimal_mark(_first_marked(frame, lines), separator, file.name)
     notes = outline.notes + ("the decimal mark is a comma",) * (decimal == ",")
-    table = Table(file.name, *parsing.result(), decimal=decimal, notes=notes)
+    table = Table(file.name, frame, lines, decimal=decimal, notes=notes)
     return named(table, outline.header, options)
 
 
-def _decimal_mark(outline: Outline, separator: str, source: str) -> str | None:
-    found = [(row.line, cell) for row in outline.body for cell in row.cells]
+def _decimal_mark(found: list[tuple[int, str]], separator: str, source: str) -> str | None:
+    """`found` has cells, with their lines."""
     decimal = cells.decimal_mark(cell for _, cell in found)
-    # Semicolons come from lands where a point may group thousands.
-    for line, cell in found if decimal is None and separator == ";" else ():
-        if cells.is_either_way(cell):
+    # Semicolons come from lands where a point may group thousands, and commas from where it cannot.
+    for line, cell in found if (separator, decimal) in ((";", None), (",", ",")) else ():
+        if cells.is_either_way(cell) and not (decimal and decimal in cell):
             raise ValueError(f"{source}, line {line}: {cells.in_doubt(cell)}.")
     return decimal
+
+
+def _first_marked(frame: pl.DataFrame, lines: np.ndarray) -> list[tuple[int, str]]:
+    """Each column's first numbers that have a point or a comma."""
+    is_marked = _TEXTS.str.contains("[.,]") & _TEXTS.str.contains(f"^{cells.NUMBER}$")
+    return [
+        (lines[row], frame[row, marks.name])
+        for marks in frame.select(is_marked)
+        for row in marks.arg_true().head(_MOST_MARKED)
+    ]
 
 
 def _number_columns(outline: Outline, options: Options) -> set[int]:

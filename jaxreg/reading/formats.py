@@ -1,6 +1,7 @@
 """`read_table`: any supported file, told apart by its content and not its name."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
 
 # Some two hundred rows of a usual table; of a very wide one, a few below any titles.
 _HEAD_LENGTH, _HEAD_LINES = 2**18, 30
-_TOTAL = r"(?i)^(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?$"
+_is_total = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?").fullmatch
+# Sums of fewer numbers than this match by chance. Nobody adds totals under a very long table.
+_LAST_ROWS, _FEWEST_SUMMED, _MOST_SUMMED_ROWS = 4, 5, 10_000
 
 
 def read_table(path: Path, options: Options) -> Table:
@@ -94,8 +97,22 @@ def _typed_table(
 
 
 def _require_no_totals(table: Table) -> None:
-    """A spreadsheet's last row of sums would pass for one more row of data."""
-    for column in table.frame.select(pl.col(pl.String)) if table.frame.height > 2 else ():
-        if column.tail(1).str.contains(_TOTAL).any() and (column == column[-1]).sum() == 1:
-            fault = f"{column[-1]!r} seems to mark a row of totals; remove it, or rename the label"
-            raise table.error_at(len(column) - 1, column.name, fault)
+    """A spreadsheet's row of sums, last but for any footnotes, would pass for more data."""
+    height = table.frame.height
+    for row in range(max(height - _LAST_ROWS, 2), height):
+        for column in table.frame.select(pl.col(pl.String)):
+            if _is_total(column[row] or "") and (column == column[row]).sum() == 1:
+                fault = f"{column[row]!r} seems to mark a row of totals; remove it, or rename it"
+                raise table.error_at(row, column.name, fault)
+    if height > _MOST_SUMMED_ROWS:
+        return
+    plain = pl.col(pl.String).str.replace(table.decimal or ".", ".", literal=True)
+    numbers = table.frame.select(plain.cast(pl.Float64, strict=False), pl.selectors.numeric())
+    values = numbers.to_numpy().astype(float)
+    for row in range(max(height - _LAST_ROWS, _FEWEST_SUMMED), height if values.size else 0):
+        above, last = np.nan_to_num(values[:row], posinf=0, neginf=0), values[row]
+        is_sum = np.isclose(above.sum(axis=0), last, rtol=1e-6, atol=0) & (last != 0)
+        is_sum &= np.count_nonzero(above, axis=0) >= _FEWEST_SUMMED
+        if is_sum.sum() >= max(2, np.isfinite(last).sum() / 2):
+            fault = "the row holds the totals of those above it; remove it"
+            raise table.error_at(row, numbers.columns[is_sum.argmax()], fault)

@@ -67,7 +67,7 @@ def find_outline(rows: list[Row], source: str, options: Options, spaced: bool = 
     if not rows:
         raise ValueError(f"{source} holds no table.")
     shape = _Shape(rows)
-    top = None if options.header is False else shape.header_index(options)
+    top = None if options.header is False else shape.header_index(source, options)
     has_header = top is not None or bool(options.header)
     if top is None:
         top = next((index for index, row in enumerate(rows) if shape.spans(row)), 0)
@@ -103,7 +103,7 @@ class _Shape:
         #: The columns of numbers or dates, in which a word stands out.
         self.valued = [index for index, column in enumerate(columns) if _holds_values(column)]
 
-    def header_index(self, options: Options) -> int | None:
+    def header_index(self, source: str, options: Options) -> int | None:
         """The last row above the data that could name its columns."""
         found = None
         for index, row in enumerate(self.rows):
@@ -111,6 +111,8 @@ class _Shape:
             if options.is_expected_header(row.cells):
                 return index
             if not values and self._could_name(index, words, options):
+                if found == index - 1:
+                    self._require_title(index, words, source)
                 found = index
                 if not self.valued:
                     break
@@ -142,6 +144,16 @@ class _Shape:
                 f"{self.width} values; if it is a title, pass --skip-lines {above.line}."
             )
 
+    def _require_title(self, index: int, words: int, source: str) -> None:
+        """Stop if the row above may be the header, and this one data with faulty numbers."""
+        row, above = self.rows[index], self.rows[index - 1]
+        may_be_data = words == 1 or any(map(cells.is_quantity, row.cells))
+        if may_be_data and above.line == row.line - 1 and all(above.cells[: self.width]):
+            raise ValueError(
+                f"{source}, line {row.line}: {', '.join(row.cells[:6])[:80]} may be names, or "
+                f"data to correct; if line {above.line} is a title, pass --skip-lines {above.line}."
+            )
+
     def _words_and_values(self, row: Row) -> tuple[int, int]:
         found = [row.cells[index] for index in self.valued if index < len(row.cells)]
         return sum(map(cells.is_word, found)), sum(bool(cells.is_value(cell)) for cell in found)
@@ -165,12 +177,15 @@ class _Shape:
         return words > 1 or ((words == 1 or is_all_text) and not recurs)
 
     def _has_numbers_for_names(self, index: int) -> bool:
-        """Such as pandas' 0, 1, 2; a run of years; or 400, 500, class above two or three labels."""
+        """Such as pandas' 0, 1, 2; years; or 400, 500, class above two or three labels."""
         row, *below = (row.cells for row in self.rows[index:])
         found = [row[column] for column in self.valued if column < len(row) and row[column]]
         if not below or len(found) < 2 or not all(map(_is_count, found)):
             return False
         numbers = list(map(int, found))
+        under = [other[j] for other in below for j in self.valued if j < len(other)]
+        if all(map(_is_year, found)) and 2 * len([*filter(_is_year, under)]) < len(under):
+            return True
         is_run = numbers == list(range(numbers[0], numbers[0] + len(numbers)))
         if is_run and (found[0] == "0" or _is_year(found[0])):
             # Two whole numbers above more of the same are too usual to doubt.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxreg.inference.fitted import Fitted
+from jaxreg.inference.inference import Inference
 from jaxreg.inference.influence import Influence
 from jaxreg.inference.means.intervals import mean_intervals
 from jaxreg.inference.naming import joined, named_parameters, parameter_names
@@ -19,6 +20,7 @@ from jaxreg.inference.uncertainty import Uncertainty
 from jaxreg.inference.wald import JointTest, wald_test
 from jaxreg.regression import saving
 from jaxreg.runtime.checks import require_number
+from jaxreg.runtime.options import passing_options_to
 from jaxreg.runtime.precision import full_precision
 from jaxreg.wording import words
 
@@ -39,6 +41,7 @@ class Fit(Fitted):
         (True, array([2.]), 1.0)
     """
 
+    @passing_options_to(Inference.covariance)
     def covariance(self, kind: str | None = None, **options: Any) -> np.ndarray:
         """The covariance of the flat parameters: w, b, `extra`.
 
@@ -61,6 +64,7 @@ class Fit(Fitted):
         """
         return self.inference.masked(self.inference.covariance(kind, **options)[1])
 
+    @passing_options_to(Inference.covariance)
     def summary(
         self,
         kind: str | None = None,
@@ -90,6 +94,7 @@ class Fit(Fitted):
         with full_precision():
             return summarise(self, kind, level, intervals, options)
 
+    @passing_options_to(Inference.covariance)
     def estimate(
         self,
         function: Callable[[dict[str, Any]], Any],
@@ -118,6 +123,7 @@ class Fit(Fitted):
         with full_precision():
             return derived.of_function(self, function, self._errors(kind, level, options), level)
 
+    @passing_options_to(Inference.covariance)
     def predict_interval(
         self,
         X: Any,
@@ -147,6 +153,7 @@ class Fit(Fitted):
         with full_precision():
             return mean_intervals(self, X, offset, self._errors(kind, level, options), level)
 
+    @passing_options_to(Inference.covariance)
     def marginal_effects(
         self, kind: str | None = None, *, level: float = 0.95, **options: Any
     ) -> Summary:
@@ -170,6 +177,7 @@ class Fit(Fitted):
         with full_precision():
             return derived.of_effects(self, self._errors(kind, level, options), level)
 
+    @passing_options_to(Inference.covariance)
     def test(
         self, names: Any, kind: str | None = None, *, level: float = 0.95, **options: Any
     ) -> JointTest:

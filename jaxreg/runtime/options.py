@@ -3,23 +3,25 @@
 import difflib
 import functools
 import inspect
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeVar
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
-def checking_options(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def checking_options(
+    function: Callable[_Arguments, _Result], passed_on: Iterable[str] = ()
+) -> Callable[_Arguments, _Result]:
     """An unknown keyword names `function` and its nearest option. It adds one to `stacklevel`."""
-    known = [name for name in inspect.signature(function).parameters if name != "self"]
+    known = list(dict.fromkeys([*_options_of(function), *passed_on]))
     called = function.__qualname__.removesuffix(".__init__")
 
     @functools.wraps(function)
     def checked(*args: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
         for name in options:
             if name not in known:
-                nearest = difflib.get_close_matches(name, known, n=1)
+                nearest = difflib.get_close_matches(name.lower(), known, n=1)
                 hint = (
                     f"did you mean {nearest[0]!r}?" if nearest else f"it takes {', '.join(known)}."
                 )
@@ -27,3 +29,17 @@ def checking_options(function: Callable[_Arguments, _Result]) -> Callable[_Argum
         return function(*args, **options)
 
     return checked
+
+
+def passing_options_to(
+    callee: Callable[..., Any],
+) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
+    """`checking_options`, for a function that hands its `**options` to `callee`."""
+    return functools.partial(checking_options, passed_on=_options_of(callee))
+
+
+def _options_of(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [
+        each.name for each in parameters if each.name != "self" and each.kind != each.VAR_KEYWORD
+    ]

@@ -14,7 +14,6 @@ from jaxreg.optimizers.quasi_newton import BFGS
 from jaxreg.optimizers.trust_region import LevenbergMarquardt, TrustRegion
 from jaxreg.runtime.devices import on_cpu
 from jaxreg.solving.driver import Run, chain
-from jaxreg.solving.loop import is_bottomless
 from jaxreg.solving.plateaus import way_off_a_corner
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import FINAL, Result, Status
@@ -70,10 +69,7 @@ def first_success(task: Task, request: Request) -> Result:
                 name: getattr(earlier, name) for name in ("params", "value", "status", "message")
             }
             result = dataclasses.replace(result, **kept)
-        # One long step may have missed a local minimum, but two methods will not both have.
-        if request.is_spent_by(result) or (
-            earlier and is_bottomless(result.value, task.start.dtype)
-        ):
+        if request.is_spent_by(result):
             break
     assert result is not None
     return result

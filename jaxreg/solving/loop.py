@@ -148,11 +148,6 @@ def stops(objective: Objective, trail: Trail, limits: Limits) -> Any:
     return (xp.stack(measures) < limits.stop).any()
 
 
-def is_bottomless(value: Any, dtype: np.dtype) -> Any:
-    """Whether a value has fallen almost to the end of its type."""
-    return value < -(np.finfo(dtype).max ** 0.9)
-
-
 def after_step(
     objective: Objective, optimizer: Optimizer, before: Progress, point: Point, limits: Limits
 ) -> Progress:
@@ -166,7 +161,7 @@ def after_step(
     else:
         stuck = (idle >= _PATIENCE, Status.STALLED)
     # A search refuses to overflow, and so sticks at the very end of a way down that has none.
-    has_no_end = stuck[0] & is_bottomless(point.value, point.value.dtype)
+    has_no_end = stuck[0] & (point.value < -(np.finfo(point.value.dtype).max ** 0.9))
     stopped = stops(objective, before.trail.after(point), limits)
     lowest = point.value <= before.best.value + before.best.rounding
     if optimizer.may_project():

@@ -34,7 +34,10 @@ class Request:
     def __post_init__(self) -> None:
         if not isinstance(self.optimizer, Optimizer | None):
             raise TypeError(
-                f"optimizer must be an Optimizer, such as jaxreg.Newton(), not {self.optimizer!r}."
+                "optimizer must be an Optimizer, such as jaxreg.Newton() or "
+                f"jaxreg.Optax(optax.adam, learning_rate=0.1), not {self.optimizer!r:.80}."
+                + " Call the class first."
+                * isinstance(self.optimizer, type)
             )
         if not isinstance(self.stop, Stop | None):
             raise TypeError(f"stop must be a Stop, such as Stop(grad=1e-6), not {self.stop!r}.")

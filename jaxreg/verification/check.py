@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -67,6 +68,8 @@ def check_derivatives(
     """
     if under_transformation():
         raise TypeError("check_derivatives needs a concrete x; call it outside jit, vmap and grad.")
+    if inspect.isfunction(x) or inspect.isfunction(args):
+        raise TypeError("A derivative goes by its name, as in check_derivatives(f, x, grad=…).")
     args = args if isinstance(args, tuple) else (args,)
     if args and isinstance(f, Problem):
         raise TypeError("args is for functions; a Problem already holds its data.")

@@ -28,6 +28,8 @@ class Remainder(NamedTuple):
         left = np.array([value(point + h * direction) for h in _STEPS]) - centre
         noise = differences.along(value, point, direction).noise.max()
         rounding = np.full(len(_STEPS), 30 * max(noise, EPSILON * abs(centre)))
+        # The stepped point is rounded too, which is all that shows at a minimum of value 0.
+        rounding += 30 * EPSILON * abs(point).max() / abs(direction).max() * abs(left) / _STEPS
         for term in terms:
             found = term.at(point)
             parts = direction * (found if term.order == 1 else found(direction) / 2)

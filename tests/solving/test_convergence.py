@@ -126,7 +126,7 @@ NO_MINIMUM = {
     "decays to a constant": (lambda v: 1 + jnp.exp(-v), 0),
     "plateau": (lambda v: -jnp.exp(-(v**2)), 100),
     "inflection": (lambda v: (v - 1) ** 3 + 5, 2),
-    "slope": (lambda v: v, 0),
+    "slope": pytest.param(lambda v: v, 0, marks=pytest.mark.slow),
     "valley that falls for ever": (lambda v: (v[0] - v[1]) ** 2 + jnp.exp(-v[0] - v[1]), [0, 1]),
 }
 
@@ -136,10 +136,11 @@ def test_flat_stretches_earn_nothing(f, x0):
     assert not minimize(f, x0).converged
 
 
-def test_the_default_stops_trying_once_the_function_is_shown_to_have_no_floor():
-    result = minimize(lambda v: -jnp.sum((v - 1) ** 2), np.zeros(3))
-    assert result.status == jaxreg.Status.DIVERGED
-    assert result.steps < 100
+def test_a_local_minimum_is_found_after_two_methods_have_dived_past_it():
+    result = minimize(lambda x: jnp.sum(jnp.sqrt(1 + x * x) - jnp.exp(x - 5)), [-30.0, 1.0])
+    assert result.converged
+    x = result.params
+    np.testing.assert_allclose(x / np.sqrt(1 + x * x), np.exp(x - 5), rtol=1e-6)
 
 
 @pytest.mark.parametrize("x0", [1, 0])

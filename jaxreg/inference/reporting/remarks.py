@@ -94,6 +94,8 @@ def cautions(fit: Fitted, uncertainty: Uncertainty) -> list[str]:
         notes.append(
             "Few rows have curvature, so it is averaged over the uncertainty in each row's z."
         )
+    if uncertainty.kind == "model" and not (fit.loss.likelihood or fit.loss.dispersion):
+        notes.append("These errors hold only if the loss is exactly a negative log-likelihood.")
     if fit.l2:
         notes.append("l2 shrinks the estimates toward 0, and the intervals do not allow for it.")
     return notes
