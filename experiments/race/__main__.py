@@ -1,6 +1,6 @@
 """Every kind of work, as the first call in a new process, against the fastest peer.
 
-    python -m experiments.race --intelex PYTHON --adelie PYTHON --skglm PYTHON
+    python -m experiments.race --glum PYTHON --intelex PYTHON --adelie PYTHON --skglm PYTHON
 
 jaxreg runs at its defaults. Each peer gets the loosest tolerance, in steps of √10, that brings the
 relative gap in the objective under 1e-8. Imports are timed apart. Entrants run without the
@@ -113,7 +113,8 @@ def race(index: int, row: Row, saved: dict | None, options: argparse.Namespace) 
 def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    for flag, package in {"intelex": "sklearnex", "adelie": "adelie", "skglm": "skglm"}.items():
+    for flag in "glum", "intelex", "adelie", "skglm":
+        package = "sklearnex" if flag == "intelex" else flag
         add(f"--{flag}", dest=package, metavar="PYTHON", default=sys.executable, help="that has it")
     add("--only", nargs="+", action="extend", metavar="TEXT", help="rows whose name has any")
     add_race_options(parser)

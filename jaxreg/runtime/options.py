@@ -4,21 +4,18 @@ import difflib
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar
-
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
+from typing import Any
 
 
-def checking_options(
-    function: Callable[_Arguments, _Result], passed_on: Iterable[str] = ()
-) -> Callable[_Arguments, _Result]:
+def checking_options[**Arguments, Result](
+    function: Callable[Arguments, Result], passed_on: Iterable[str] = ()
+) -> Callable[Arguments, Result]:
     """An unknown keyword names `function` and its nearest option. It adds one to `stacklevel`."""
     known = list(dict.fromkeys([*_options_of(function), *passed_on]))
     called = function.__qualname__.removesuffix(".__init__")
 
     @functools.wraps(function)
-    def checked(*args: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+    def checked(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
         for name in options:
             if name not in known:
                 nearest = difflib.get_close_matches(name.lower(), known, n=1)
@@ -31,9 +28,9 @@ def checking_options(
     return checked
 
 
-def passing_options_to(
+def passing_options_to[**Arguments, Result](
     callee: Callable[..., Any],
-) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """`checking_options`, for a function that hands its `**options` to `callee`."""
     return functools.partial(checking_options, passed_on=_options_of(callee))
 

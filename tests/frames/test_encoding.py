@@ -61,9 +61,13 @@ CATEGORICALS = {
 }
 
 
+def renamed(column):
+    return column.rename("y") if hasattr(column, "rename") else column
+
+
 @pytest.mark.parametrize(("frame", "order"), CATEGORICALS.values(), ids=CATEGORICALS)
 def test_levels_follow_the_declared_order(frame, order):
-    encoded = encode(frame, frame["size"], missing="drop")
+    encoded = encode(frame, renamed(frame["size"]), missing="drop")
     assert encoded.encoding.levels == {"size": order or ("large", "small")}
     assert encoded.target_levels == order
     assert sorted(encoded.y) == ["large", "large", "small"]

@@ -125,7 +125,7 @@ def test_what_cannot_stream_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"Only one of .* has 'a'"):
         jaxreg.stream(tmp_path)
     (tmp_path / "table.csv").write_text("a,b\n1,2\n")
-    with pytest.raises(ValueError, match=r"table\.csv cannot be read as Parquet"):
+    with pytest.raises(ValueError, match=r"load .*table\.csv first"):
         jaxreg.stream(tmp_path / "table.csv")
 
 
