@@ -4,8 +4,7 @@ python -m experiments.coverage [--repeats N]
 """
 
 import argparse
-
-import numpy as np
+import sys
 
 from experiments.report import describe_setup, markdown_table
 from tests.studies.coverage import CASES, coverage
@@ -18,8 +17,10 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=2000)
     repeats, table = parser.parse_args().repeats, []
     for name, case in CASES.items():
-        shares = [coverage(case, rows, repeats) for rows in (case.few_rows, MANY_ROWS)]
-        table.append([name, case.few_rows, *(f"{share:.1%}" for share in np.ravel(shares))])
+        table.append([name, case.few_rows])
+        for rows in case.few_rows, MANY_ROWS:
+            table[-1] += [*(f"{share:.1%}" for share in coverage(case, rows, repeats)), "–"][:2]
+        print(*table[-1], sep=" | ", file=sys.stderr)
     large = f"{MANY_ROWS:,} rows"
     header = ["Data and loss", "Rows", "Default", "HC0", f"Default, {large}", f"HC0, {large}"]
     print(describe_setup(), markdown_table(header, table), sep="\n")

@@ -13,8 +13,8 @@ import scipy.optimize
 
 import jaxreg
 from experiments import rivals
-from experiments.lbfgs_and_sweep import as_function, seconds
 from experiments.report import describe_setup, markdown_table, output_folder
+from experiments.sweep import as_function, seconds
 from jaxreg.comparison.plots import profile_figure
 from jaxreg.comparison.profiles import as_ratios
 

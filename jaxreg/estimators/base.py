@@ -107,7 +107,7 @@ class LinearModel(BaseEstimator):
 dataclasses.dataclass(LinearModel, eq=False, repr=False)
 
 
-def mixed(strength: Any, l1_ratio: float) -> dict[str, Any]:
+def mixed(strength: Any, l1_ratio: Any) -> dict[str, Any]:
     """`l2` and `l1`, from scikit-learn's way of giving them."""
     require_number("l1_ratio", l1_ratio)
     if l1_ratio > 1:

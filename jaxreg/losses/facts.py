@@ -60,8 +60,8 @@ class Loss:
     #: The defaults for `Problem`'s options of the same names, or functions of y that give them.
     outputs: Any = None
     extra: Any = None
-    #: For a loss with settings, the call that made it.
-    recipe: functools.partial["Loss"] | None = None
+    #: For a loss with settings, the call that made it, as a `functools.partial`.
+    recipe: Any = None
 
     def __post_init__(self) -> None:
         if self.classes not in (None, "unordered", "ordered"):

@@ -147,7 +147,7 @@ def _row_loss(loss: RowFunction, predictor: jax.Array, y: jax.Array) -> jax.Arra
 def _require_arguments(function: Callable[..., Any], count: int) -> None:
     try:
         inspect.signature(function, follow_wrapped=False).bind(*range(count))
-    except ValueError:  # it has no signature
+    except (NameError, ValueError):  # an annotation names nothing, or there is no signature
         return
     except TypeError as error:
         raise TypeError(

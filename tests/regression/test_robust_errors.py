@@ -69,7 +69,7 @@ def test_a_slope_that_few_rows_dominate_has_their_degrees_of_freedom(copies, tmp
 @pytest.mark.parametrize("name", list(coverage.CASES))
 def test_default_intervals_cover_in_small_samples(name):
     case = coverage.CASES[name]
-    default, _ = coverage.coverage(case, case.few_rows, repeats=100)
+    default = coverage.coverage(case, case.few_rows, repeats=100)[0]
     assert default >= 0.84  # two standard errors of 100 draws below 90%
 
 

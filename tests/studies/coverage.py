@@ -81,6 +81,8 @@ class Case(NamedTuple):
     loss: Any
     draw: Callable[[np.random.Generator, int], dict[str, Any]]
     few_rows: int
+    #: A loss with kinks has no plain sandwich.
+    is_smooth: bool = True
 
 
 CASES = {
@@ -91,19 +93,19 @@ CASES = {
     "Residuals of 100, `huber()`": Case(HUBER, noisy, 50),
     "Residuals of 100, a bare log cosh": Case(log_cosh, noisy, 50),
     "Residuals of 100 in one group, `huber()`": Case(HUBER, one_noisy_group, 60),
-    "Residuals of 100, the median": Case(MEDIAN, noisy, 50),
-    "Skewed and heteroscedastic, the median": Case(MEDIAN, skewed, 50),
-    "Clusters of 20 rows, the median": Case(MEDIAN, clustered, 400),
-    "Fanning out, the upper decile": Case(UPPER_DECILE, fanning, 100),
-    "Residuals of 100, a bare kink plus a square": Case(kinked_square, noisy, 50),
+    "Residuals of 100, the median": Case(MEDIAN, noisy, 50, False),
+    "Skewed and heteroscedastic, the median": Case(MEDIAN, skewed, 50, False),
+    "Clusters of 20 rows, the median": Case(MEDIAN, clustered, 400, False),
+    "Fanning out, the upper decile": Case(UPPER_DECILE, fanning, 100, False),
+    "Residuals of 100, a bare kink plus a square": Case(kinked_square, noisy, 50, False),
 }
 
 
 def coverage(case: Case, rows: int, repeats: int) -> np.ndarray:
-    """The shares of default and of sandwich intervals that cover. A blank interval does not."""
+    """The shares of default and any sandwich intervals that cover. A blank interval does not."""
     random, covered = np.random.default_rng(0), []
     for _ in range(repeats):
         fit = jaxreg.fit(case.loss, **case.draw(random, rows))
-        summaries = fit.summary(), fit.summary("sandwich")
+        summaries = map(fit.summary, [None, "sandwich"][: 1 + case.is_smooth])
         covered.append([summary.lower[0] <= SLOPE <= summary.upper[0] for summary in summaries])
     return np.mean(covered, axis=0)

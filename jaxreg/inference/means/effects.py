@@ -68,11 +68,13 @@ class Averages:
         if not isinstance(response, LinearResponse):
             return {name: Effect(str(name), self._of_column(j), [j]) for name, j in places.items()}
         # The mean slope in each z, and its gradient. A column moves z by its coefficient.
-        slopes, gradients = np.zeros((response.size, response.outputs)), 0.0
+        slopes, gradients = np.zeros((response.size, response.outputs)), np.zeros(())
         for block in self._blocks():
             _, first, second = self._means(block)
             slopes += first[..., : response.outputs].sum(axis=0)
-            gradients += response.summed_gradients(block.X, second[:, :, : response.outputs])
+            gradients = gradients + response.summed_gradients(
+                block.X, second[:, :, : response.outputs]
+            )
         effects = {}
         for name, j in places.items():
             gradient = response.coef[:, j] @ gradients
