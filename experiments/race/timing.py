@@ -142,6 +142,7 @@ def megabytes(field: str = "VmHWM") -> float:
 
 
 def forget_settings() -> None:
-    """Give new processes a user's environment: no cache of programs, and no tuned BLAS or XLA."""
-    for name in [name for name in os.environ if name.startswith(("OPENBLAS_", "XLA_", "JAX_"))]:
+    """Give new processes a user's environment: Python's bytecode, and no other cache or tuning."""
+    settings = "OPENBLAS_", "XLA_", "JAX_", "PYTHONDONTWRITEBYTECODE"
+    for name in [name for name in os.environ if name.startswith(settings)]:
         del os.environ[name]
