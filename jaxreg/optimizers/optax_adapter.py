@@ -71,6 +71,14 @@ class Optax(Optimizer):
         if not isinstance(self._transformation(), optax.GradientTransformation):
             raise TypeError(f"{factory!r} does not build an optax transformation.")
 
+    def __repr__(self) -> str:
+        build: Any = self.build
+        settings = {**build.keywords, **self.numbers}
+        if self.batch_size or self.draws:
+            settings |= {"batch_size": self.batch_size, "seed": self.seed}
+        named = (f"{name}={value!r}" for name, value in settings.items())
+        return f"Optax({', '.join([getattr(build.func, '__name__', '…'), *named])})"
+
     @property
     def default_max_steps(self) -> int:  # type: ignore[override]
         return (Optimizer if self.batch_size is None else SGD).default_max_steps

@@ -75,3 +75,8 @@ def test_a_nonlinear_model_in_minibatches():
     optimizer = Optax(optax.lamb, learning_rate=0.05, batch_size=8)
     result = minimize(problem, optimizer=optimizer, max_steps=STEPS)
     assert_same(result.params, by_optax(optax.lamb(0.05), total, start))
+
+
+def test_it_prints_as_it_was_written():
+    optimizer = Optax(optax.adam, learning_rate=0.1, batch_size=8)
+    assert repr(optimizer) == "Optax(adam, learning_rate=0.1, batch_size=8, seed=0)"
