@@ -221,6 +221,8 @@ def centred_rows(rows: np.ndarray, like: DesignMatrix, row_work: int = 1) -> Hos
 
 def block_length(rows: int, width: int, row_work: int = 1) -> int:
     """The length of equal blocks, of which every core has as many."""
+    if rows * max(width, 16 * row_work) <= _MOST_COPIED:  # too little to share between threads
+        return rows
     most = min(max(_BLOCK_ENTRIES // max(width, 1), _LEAST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
     most = min(most, -(-_BLOCK_ENTRIES // row_work))
     return rows if rows <= most else -(-rows // (CORES * -(-rows // (CORES * most))))
