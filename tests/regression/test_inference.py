@@ -133,7 +133,7 @@ def test_no_p_value_where_it_would_mislead(loss, X, y, options, tested, note):
 
 
 def test_changed_data_is_noticed_and_a_pickle_holds_none():
-    X = np.random.default_rng(0).normal(size=(20_000, 1))  # too large to be copied
+    X = np.random.default_rng(0).normal(size=(40_000, 1))  # too large to be copied
     fit = jaxreg.fit(losses.squared, X, X[:, 0] ** 2)
     assert X.tobytes() not in pickle.dumps(fit)
     with pytest.raises(ValueError, match="needs the training data"):
