@@ -9,6 +9,7 @@ import jaxreg
 from jaxreg import suite
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", suite.classics(), ids=lambda case: case.name)
 def test_scipy_finds_the_published_minimum_of_each_formula(case):
     with jax.enable_x64(True):
@@ -28,6 +29,7 @@ def test_quadratic_has_the_chosen_condition_number():
     assert np.linalg.cond(root.T @ root) == pytest.approx(1e4)
 
 
+@pytest.mark.slow
 def test_profiles(tmp_path):
     cases = [suite.quadratic(condition, size=3) for condition in (2, 1e6)]
     optimizers = {"newton": jaxreg.Newton(), "descent": jaxreg.GradientDescent(0.5)}

@@ -10,6 +10,7 @@ SHORT_SEARCHES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", estimators.__all__)
 def test_scikit_learns_checks(name):

@@ -123,6 +123,7 @@ def test_a_penalty_is_not_taken_for_a_kinked_loss_s_hessian(rows, kind):
         fit.summary(kind)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", [jaxreg.losses.quantile(0.8), jaxreg.losses.huber(1)])
 def test_automatic_l2_spans_a_straight_loss(rows, loss):
     X, y = rows[["a"]], 1e4 * rows["size"]

@@ -131,6 +131,7 @@ def test_a_loss_with_settings_must_be_called_and_then_pickles():
     assert (repr(copied), copied(5, 0)) == ("huber(delta=2.0)", 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", losses.BUILT_IN)
 def test_the_derivative_checker_passes_it(name):
     found = losses.BUILT_IN[name]

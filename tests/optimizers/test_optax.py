@@ -57,6 +57,7 @@ def test_the_seed_reaches_a_rule_that_draws():
     assert_same(result.params, by_optax(optax.noisy_sgd(0.05, key=jax.random.key(3))))
 
 
+@pytest.mark.slow
 def test_under_jit():
     optimizer = Optax(optax.lamb(0.05))
     solve = jax.jit(lambda x0: minimize(f, x0, optimizer=optimizer, max_steps=STEPS).params)

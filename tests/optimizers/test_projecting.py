@@ -34,6 +34,7 @@ def test_the_result_is_feasible(start, share, steps):
     assert result.value == pytest.approx(2 * 1.25**2 + 1)
 
 
+@pytest.mark.slow
 def test_under_jit_too():
     solve = jax.jit(
         lambda x0: minimize(distance, x0, optimizer=OntoSimplex(1), max_steps=80).params

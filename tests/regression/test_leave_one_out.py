@@ -36,6 +36,7 @@ def both_ways(loss, X, y, l2, **options):
     return found.loss, jaxreg.cross_validate(loss, X, y, l2=l2, cv=folds, **options).loss
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("loss", "y"),
     [(logistic, Z + rng.logistic(size=500) > 0), (cauchy, Z + rng.standard_t(3, size=500))],

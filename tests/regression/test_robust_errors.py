@@ -97,6 +97,7 @@ def test_clustered_hc3_is_the_jackknife_of_least_squares(labels):
     np.testing.assert_allclose(fit.covariance("HC3", clusters=clusters), steps.T @ steps, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("clusters", [None, CLUSTERS])
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ def huber(z, y):
     return jnp.where(size <= 1, 0.5 * size**2, size - 0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 100, 1e4, 1e6])
 @pytest.mark.parametrize("l1", [0, 10])
 def test_huber_meets_the_optimality_conditions(scale, l1):

@@ -126,11 +126,12 @@ NO_MINIMUM = {
     "decays to a constant": (lambda v: 1 + jnp.exp(-v), 0),
     "plateau": (lambda v: -jnp.exp(-(v**2)), 100),
     "inflection": (lambda v: (v - 1) ** 3 + 5, 2),
-    "slope": pytest.param(lambda v: v, 0, marks=pytest.mark.slow),
+    "slope": (lambda v: v, 0),
     "valley that falls for ever": (lambda v: (v[0] - v[1]) ** 2 + jnp.exp(-v[0] - v[1]), [0, 1]),
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("f", "x0"), NO_MINIMUM.values(), ids=NO_MINIMUM)
 def test_flat_stretches_earn_nothing(f, x0):
     assert not minimize(f, x0).converged
@@ -172,6 +173,7 @@ def test_a_curve_of_minima_is_no_such_valley():
     assert result.params.prod() == pytest.approx(6)
 
 
+@pytest.mark.slow
 def test_the_default_starts_again_after_a_failure():
     case = CLASSICS["biggs-exp6"]
     assert not minimize(case.f, case.x0, optimizer=jaxreg.TrustRegion(units="params")).converged

@@ -61,6 +61,7 @@ def test_progress_shows_only_on_a_terminal(is_terminal, monkeypatch):
     assert ("Ctrl-C stops" in stream.getvalue()) == is_terminal
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_stops_a_run():
     program = """

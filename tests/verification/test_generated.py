@@ -55,6 +55,7 @@ class Generated(NamedTuple):
         return sum(c * A.T * curve[2](A @ x + b) @ A for curve, c, A, b in self.terms)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_no_false_alarm_against_autodiff(seed):
     case = Generated.of(seed)
