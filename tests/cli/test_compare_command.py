@@ -10,6 +10,8 @@ from jaxreg.cli import choices
 from jaxreg.cli.app import app
 from tests.references import LINE_FIT, K, L, Y
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 
 def run(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
@@ -19,7 +21,6 @@ def optimum(output):
     return float(re.search(r"the optimum, ([-+.\de]+),", output)[1])
 
 
-@pytest.mark.slow
 def test_main_job(cancer, tmp_path):
     output = run("compare", "--out", tmp_path).stdout
     X, y = cancer
@@ -100,7 +101,6 @@ def test_a_loss_with_wrong_derivatives_is_reported(tmp_path):
     assert "a constant factor: 1/2 times" in result.stdout
 
 
-@pytest.mark.slow
 def test_a_test_problem_gets_its_paths_drawn(tmp_path):
     output = run(
         "compare", "--problem", "beale", "--optimizer", "newton", "--x0", "2,0", "--out", tmp_path
@@ -119,7 +119,6 @@ def test_the_report_is_not_written_over_the_table(tmp_path):
     assert "also an input" in run("compare", tmp_path / "runs.csv", "--out", tmp_path).stderr
 
 
-@pytest.mark.slow
 def test_a_budget_tuning_and_held_out_rows(tmp_path):
     x = np.arange(20.0)
     np.savetxt(tmp_path / "line.txt", np.column_stack([x, 3 * x + 1]))

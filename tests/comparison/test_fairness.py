@@ -13,6 +13,8 @@ import jaxreg
 from jaxreg import SGD, GradientDescent, SciPy, Status, compare
 from tests.references import K, Y, rosenbrock
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 PROBLEM = jaxreg.Problem(jaxreg.losses.logistic, K / 4, Y, l2=1)
 START = [-1.2, 1]
 

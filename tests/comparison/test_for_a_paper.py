@@ -12,6 +12,8 @@ from sklearn.linear_model import Ridge
 
 import jaxreg
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(64, 3)) * [1, 2, 3]
 Y = X @ [1, -1, 0.5] + RNG.normal(size=64)

@@ -23,6 +23,8 @@ from tests.references import (
     with_ones,
 )
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 A, B = conditioned_matrix(5, 30), np.arange(5.0)
 starts = st.lists(st.floats(-3, 3), min_size=2, max_size=2)
 

@@ -9,6 +9,8 @@ import jaxreg
 from jaxreg import BFGS, LBFGS, BarzilaiBorwein, ConjugateGradient, Exact, Nesterov, Optax, minimize
 from tests.references import conditioned_matrix, quadratic, rosenbrock
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 A, B = conditioned_matrix(5, 30), np.arange(5.0)
 SOLUTION = np.linalg.solve(A, B)
 

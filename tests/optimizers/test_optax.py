@@ -9,6 +9,8 @@ import pytest
 from jaxreg import Optax, Problem, losses, minimize
 from tests.references import K, L
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 RNG = np.random.default_rng(0)
 START = {"a": RNG.normal(size=(3, 4)), "b": 5 * RNG.normal(size=(4, 2))}
 STEPS = 5
@@ -57,7 +59,6 @@ def test_the_seed_reaches_a_rule_that_draws():
     assert_same(result.params, by_optax(optax.noisy_sgd(0.05, key=jax.random.key(3))))
 
 
-@pytest.mark.slow
 def test_under_jit():
     optimizer = Optax(optax.lamb(0.05))
     solve = jax.jit(lambda x0: minimize(f, x0, optimizer=optimizer, max_steps=STEPS).params)

@@ -9,6 +9,8 @@ import jaxreg
 from jaxreg import GaussNewton, LevenbergMarquardt, NewtonCG, Problem, TrustRegion, losses, minimize
 from tests.references import K, Y, conditioned_matrix, quadratic, rosenbrock
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 LEAVE_SADDLES = [NewtonCG(), TrustRegion(), TrustRegion(exact=False)]
 OBSERVED = np.array([2.1, 1.1, 0.8, 0.4, 0.3, 0.1, 0.12, 0.05])
 

@@ -13,6 +13,8 @@ import scipy.sparse
 import jaxreg
 from tests.references import K, L, Y
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 
 def test_new_numbers_never_recompile(compilations):
     def run(X, l2, step, tol):
@@ -65,7 +67,6 @@ def test_an_array_shared_with_float32_code_keeps_its_precision_for_both():
     assert f(jnp.ones(2)).dtype == jnp.float32
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="counts Linux's memory mappings")
 def test_old_programs_are_released():
     def mappings_after(power):

@@ -16,6 +16,8 @@ from statsmodels.api import Logit
 
 import jaxreg
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 LBFGS = jaxreg.LBFGS()
 
 
@@ -145,7 +147,6 @@ def decay(t, y, rate):
     return -rate * y
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("adjoint", "call"),
     [

@@ -15,6 +15,8 @@ import jaxreg
 from jaxreg import Status, losses
 from tests.references import K, L, Y, with_ones
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 GROUPS = np.repeat(np.eye(3)[:, 1:], 4, axis=0)
 QUARTERS = np.array([1, 0, 0, 0, 1, 1, 0, 0, 1, 1, 1, 0.0])
 
@@ -187,7 +189,6 @@ FAMILIES = {
 }
 
 
-@pytest.mark.slow
 @settings(max_examples=120)
 @given(
     st.sampled_from(sorted(FAMILIES)),

@@ -9,6 +9,8 @@ import jaxreg
 from jaxreg import Status, losses
 from tests.references import logistic_by_irls, users_logistic, with_ones
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 SHAPE = 60_000, 20
 KINDS = ["independent", "raw", "sorted", "1% class", "rare columns"]
 

@@ -10,6 +10,8 @@ from sklearn.linear_model import Lasso
 
 import jaxreg
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 RNG = np.random.default_rng(0)
 A = RNG.normal(size=(40, 6)) * [1, 2, 0.5, 1, 3, 1]
 B = A @ [0.7, 0, 0, -0.4, 0.5, 0] + RNG.normal(size=40)
@@ -117,7 +119,6 @@ def test_a_penalty_that_rounding_hides_earns_no_convergence():
     assert not result.converged or result.params[1] == pytest.approx(5)
 
 
-@pytest.mark.slow
 def test_grad_passes_through_a_projection():
     def solution(target):
         project = optax.projections.projection_l2_ball

@@ -9,6 +9,8 @@ from jax import lax
 
 import jaxreg
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 T, P = np.linspace(0.5, 3, 5), np.array([2.0, 0.7, 1e4])
 
 

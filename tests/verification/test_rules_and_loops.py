@@ -8,6 +8,8 @@ from jax import lax
 
 from jaxreg import check_derivatives
 
+pytestmark = pytest.mark.slow  # most of these compile a program of their own
+
 X = np.array([0.3, 1.1, -0.7])
 
 
@@ -82,7 +84,6 @@ def test_a_mapped_loop_with_a_custom_rule(slope, verdict):
     assert report.verdict.name == verdict
 
 
-@pytest.mark.slow
 def test_a_lax_loop_inside_a_function_that_jax_cannot_trace():
     def f(x):
         return float(lax_root(jnp.asarray(x)))
