@@ -14,18 +14,16 @@ _TRIED_ROWS = 64
 
 
 def least_losses(rows: FittedRows, of_classes: bool) -> np.ndarray:
-    """NaN if a loss falls without end, as when z holds a scale. `rows` is one of their `parts`."""
+    """NaN if a loss falls without end, as when z holds a scale."""
     if of_classes:  # the row's own class can be made certain
         return np.zeros(len(rows.targets))
-    if rows.targets.ndim > 1:
-        return _descended(rows)
+    places: slice | np.ndarray = slice(None)
     # Only the target matters, and counts and labels repeat.
-    distinct = np.unique(rows.targets)
-    if 2 * len(distinct) > len(rows.targets):
-        return _descended(rows)
-    places, examples = np.searchsorted(distinct, rows.targets), np.empty(len(distinct), int)
-    examples[places] = np.arange(len(places))
-    return _descended(rows.only(examples))[places]
+    if rows.targets.ndim == 1 and 2 * len(distinct := np.unique(rows.targets)) <= len(rows.targets):
+        places, examples = np.searchsorted(distinct, rows.targets), np.empty(len(distinct), int)
+        examples[places] = np.arange(len(rows.targets))
+        rows = rows.only(examples)
+    return np.concatenate(list(map(_descended, rows.parts())))[places]
 
 
 def _descended(rows: FittedRows) -> np.ndarray:

@@ -57,7 +57,7 @@ class Goodness(NamedTuple):
             if _is_squares(objective):
                 figures["deviance"], figures["r_squared"] = _squares(problem, rows)
             else:
-                least = sum(p.weights @ least_losses(p, bool(loss.classes)) for p in rows.parts())
+                least = rows.weights @ least_losses(rows, bool(loss.classes))
                 figures["deviance"] = np.maximum(2 * (sums.loss - least), 0)
             if has_likelihood and dispersion is None and freedom:
                 figures["overdispersion"] = _overdispersion(inputs, rows, freedom)
