@@ -1,7 +1,7 @@
 """The design matrix, as objectives see it."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -83,17 +83,16 @@ class Block(Struct):
         return library().where(chosen[:, None], self.features, -np.inf).max(axis=0)
 
     def remembering(self) -> Self:
-        """For a block that every pass visits: `recall` may keep its last result."""
-        vars(self)["_last"] = None, None
+        """For a block that every pass visits: `recall` may keep its last results."""
+        vars(self).setdefault("_memory", {})
         return self
 
-    def recall(self, compute: Callable[[], Any], *inputs: Any) -> Any:
-        """`compute()`, unless it was last called for these very `inputs`."""
-        if "_last" not in vars(self):
-            return compute()
-        known, result = vars(self)["_last"]
+    def recall(self, what: Hashable, compute: Callable[[], Any], *inputs: Any) -> Any:
+        """`compute()`, unless `what` was last asked for with these very `inputs`."""
+        memory = vars(self).get("_memory", {})
+        known, result = memory.get(what, (None, None))
         if known is None or any(map(operator.is_not, known, inputs)):
-            vars(self)["_last"] = inputs, (result := compute())
+            memory[what] = inputs, (result := compute())
         return result
 
 
@@ -153,6 +152,10 @@ class DesignMatrix(Struct):
     def in_dense_blocks(self) -> "DesignMatrix":
         """The same matrix, with blocks that offer `dense`."""
         return self
+
+    def thinned(self, matters: Callable[[], Any], per_row: Any) -> tuple["DesignMatrix", Any]:
+        """It and `per_row`, without some rows outside the mask `matters()`, if that saves time."""
+        return self, per_row
 
     def uncentred(self) -> Self:
         """X exactly as the user has it: subtracting a centre rounds."""

@@ -17,6 +17,8 @@ _BLOCK_ENTRIES = 2**20
 _LEAST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 1024, 2**14
 # Up to these sizes, a copy of X and the products of its columns are worth keeping.
 _MOST_COPIED, _MOST_PRODUCTS = 2**19, 2**23
+# And so are the loss's terms, which several passes at one point then share.
+_MOST_REMEMBERED = 2**21
 # Centring by algebra loses the digits of a column's distance from zero, in units of its spread.
 _MOST_OFFSET = 256
 
@@ -156,12 +158,14 @@ class HostMatrix(DesignMatrix):
         columns, structure = jax.tree.flatten(per_row)
         merged = functools.partial(jax.tree.map, combine)
 
+        def sliced(rows: slice) -> Any:
+            return jax.tree.unflatten(structure, [column[rows] for column in columns])
+
         def of_share(first: int, end: int) -> tuple[Any, list[Any]]:
             total, results = None, list[Any]()
             for rows, block in self._blocks(first, end):
-                summary, result = visit(
-                    block, jax.tree.unflatten(structure, [c[rows] for c in columns])
-                )
+                own = block.recall(type(per_row), functools.partial(sliced, rows), per_row)
+                summary, result = visit(block, own)
                 total = merged(total, summary) if results else summary
                 results.append(result)
             return total, results
@@ -197,6 +201,28 @@ class HostMatrix(DesignMatrix):
         return WholeBlock(whole, self.intercept).remembering()
 
 
+class KeptMatrix(HostMatrix):
+    """One whose blocks are made once, since they copy nothing."""
+
+    #: As for `host_matrix`.
+    row_work: int = 1
+
+    def _blocks(self, first: int, end: int) -> Iterator[tuple[slice, Block]]:
+        return iter(self._parts[first:end])
+
+    def _block_of(self, rows: slice) -> Block:
+        return self._block(self.X[rows])
+
+    @functools.cached_property
+    def _parts(self) -> list[tuple[slice, Block]]:
+        starts = range(0, self.rows, self.block_rows)
+        slices = [slice(start, min(start + self.block_rows, self.rows)) for start in starts]
+        blocks = map(self._block_of, slices)
+        if self.rows * self.row_work <= _MOST_REMEMBERED:
+            blocks = map(Block.remembering, blocks)
+        return list(zip(slices, blocks, strict=True))
+
+
 def host_matrix(X: np.ndarray, centre: np.ndarray, intercept: bool, row_work: int) -> HostMatrix:
     """Work is done in `centre`'s type. A pass holds `row_work` numbers for each row, besides it."""
     length = block_length(len(X), X.shape[1], row_work)
@@ -216,7 +242,7 @@ def centred_rows(rows: np.ndarray, like: DesignMatrix, row_work: int = 1) -> Hos
     if like.centre.any():
         rows -= like.centre
     length = block_length(len(rows), rows.shape[1], row_work)
-    return HostMatrix(like.centre, like.intercept, rows, length)
+    return KeptMatrix(like.centre, like.intercept, rows, length, row_work=row_work)
 
 
 def block_length(rows: int, width: int, row_work: int = 1) -> int:

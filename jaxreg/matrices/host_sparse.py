@@ -1,7 +1,7 @@
 """Sparse X on the host, where SciPy does the products."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +9,13 @@ import scipy.sparse
 
 from jaxreg.matrices.base import MOST_HEAVY_COLUMNS, Block, DesignMatrix
 from jaxreg.matrices.dense import typical_row
-from jaxreg.matrices.host import HostBlock, HostMatrix, block_length
+from jaxreg.matrices.host import HostBlock, HostMatrix, KeptMatrix, block_length
 from jaxreg.runtime.threads import CORES
 
 # A smaller share would take less time than handing it to a thread.
 _LEAST_SHARE = 100_000
+# Copying some rows takes a few products' time, so it must make the others clearly faster.
+_MOST_KEPT = 0.7
 # Bounds what a block holds for its rows, when each has many outputs.
 _MOST_ROW_ENTRIES = 2**21
 
@@ -55,7 +57,7 @@ class _SciPyBlock(Block):
         return self.stored[chosen].max(axis=0).toarray().ravel()
 
 
-class HostSparseMatrix(HostMatrix):
+class HostSparseMatrix(KeptMatrix):
     """Only mostly filled columns have a centre, and they are stored with it subtracted."""
 
     #: X as the user has it.
@@ -79,24 +81,25 @@ class HostSparseMatrix(HostMatrix):
     def uncentred(self) -> Self:
         return self.replace(centre=0 * self.centre, X=self.source)
 
+    def thinned(self, matters: Callable[[], Any], per_row: Any) -> tuple[DesignMatrix, Any]:
+        kept = np.flatnonzero(matters())
+        entries = np.diff(self.X.indptr)[kept].sum()
+        if not 0 < entries < _MOST_KEPT * self.entries:
+            return self, per_row
+        length = -(-len(kept) // shares_of(entries))
+        return self.replace(X=self.X[kept], block_rows=length, source=None), per_row[kept]
+
     def in_dense_blocks(self) -> DesignMatrix:
         length = block_length(self.rows, self.columns, row_work=-(-self.columns // 8))
         return _MadeDense(self.centre, self.intercept, self.X, length)
 
-    def _blocks(self, first: int, end: int) -> Iterator[tuple[slice, Block]]:
-        return iter(self._parts[first:end])
+    def _block_of(self, rows: slice) -> Block:
+        X = self.X
+        return _SciPyBlock(csr_rows(X.data, X.indices, X.indptr, X.shape[1], rows), self.intercept)
 
     @functools.cached_property
     def _only_block(self) -> Block:
         return self._parts[0][1]
-
-    @functools.cached_property
-    def _parts(self) -> list[tuple[slice, Block]]:
-        X, starts = self.X, range(0, self.rows, self.block_rows)
-        slices = [slice(start, min(start + self.block_rows, self.rows)) for start in starts]
-        views = (csr_rows(X.data, X.indices, X.indptr, X.shape[1], rows) for rows in slices)
-        blocks = (_SciPyBlock(view, self.intercept) for view in views)
-        return list(zip(slices, blocks, strict=True))
 
 
 class _MadeDense(HostMatrix):
@@ -111,7 +114,8 @@ class _MadeDense(HostMatrix):
 def host_sparse_matrix(X: Any, centre: np.ndarray, intercept: bool, row_work: int) -> HostMatrix:
     blocks = max(shares_of(X.nnz), X.shape[0] * row_work // _MOST_ROW_ENTRIES)
     stored = centred_csr(X, centre).astype(centre.dtype, copy=False)
-    return HostSparseMatrix(centre, intercept, stored, -(-X.shape[0] // blocks), source=X)
+    length = -(-X.shape[0] // blocks)
+    return HostSparseMatrix(centre, intercept, stored, length, row_work=row_work, source=X)
 
 
 def shares_of(entries: int) -> int:

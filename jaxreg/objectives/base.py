@@ -68,6 +68,10 @@ class Objective(Struct):
         """`hvp` at `params`, prepared for many vectors."""
         return functools.partial(self.hvp, params)
 
+    def rough_product(self, params: Any) -> Product:
+        """A `hessian_product` that need only be good enough to choose a step by."""
+        return self.hessian_product(params)
+
     def units(self, params: Any) -> Units:
         """What conjugate gradients need to know of the Hessian."""
         return Units(estimate_scale(self.hessian_product(params), params))

@@ -28,6 +28,9 @@ class Nonsmooth(NamedTuple):
         xp = library()
         return xp.minimum(xp.maximum(params, self.lower), self.upper)
 
+    def added_to(self, point: Point) -> Point:
+        return plus(point, self.l1 @ abs(point.params))
+
     def l1_change(self, before: Any, after: Any) -> Any:
         return self.l1 @ (abs(after) - abs(before))
 
@@ -123,7 +126,7 @@ class CompositeObjective(Wrapper):
         return cls(objective, Nonsmooth.unbounded(xp.zeros_like(like)))
 
     def at(self, params: Any) -> Point:
-        return plus(self.smooth.at(params), self.nonsmooth.l1 @ abs(params))
+        return self.nonsmooth.added_to(self.smooth.at(params))
 
     def proximal_map(self, params: Any, rate: Any) -> Any:
         return self.nonsmooth.proximal_map(params, rate)

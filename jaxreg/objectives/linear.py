@@ -25,6 +25,9 @@ from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.arrays import library, scattered
 from jaxreg.runtime.precision import epsilon
 
+# A row's curvature, as a share of the penalty's, that slows Newton's method little if left out.
+_NEGLIGIBLE_ROW = 1e-3
+
 
 class LinearObjective(RowObjective):
     #: Whether the intercept is that of the centred columns, which no timestamp can swamp.
@@ -69,7 +72,7 @@ class LinearObjective(RowObjective):
         def compute() -> tuple[Any, Terms]:
             return (z := self.predictors(block, rows, params)), self.loss.terms(z, rows)
 
-        z, terms = block.recall(compute, self.loss, self.centred, rows, params)
+        z, terms = block.recall(Terms, compute, self.loss, self.centred, rows, params)
         return z, functools.partial(self.transposed_times, block), terms
 
     def times(self, block: Block, params: Any) -> Any:
@@ -121,6 +124,21 @@ class LinearObjective(RowObjective):
             return super().hessian_product(params)  # a matrix for each row is too much to keep
         return functools.partial(_scalar_product, self, _diagonals(self, params)[:, 0])
 
+    def rough_product(self, params: Any) -> Product:
+        """Rows that a model has all but learnt, such as long documents, have no curvature left."""
+        if not (self.loss.is_scalar and self.on_host and self.l2 > 0):
+            return self.hessian_product(params)
+        curvatures, penalty = _diagonals(self, params)[:, 0], self.penalty()
+
+        def matters() -> Any:
+            # A free parameter has no penalty to outweigh a row, but only the other rows.
+            softness = 1 / np.where(penalty > 0, penalty, self.l2)
+            sizes = self.matrix.each_row(lambda block, _: block.squared().times(softness))
+            return abs(curvatures) * sizes > _NEGLIGIBLE_ROW
+
+        matrix, kept = self.matrix.thinned(matters, curvatures)
+        return functools.partial(_scalar_product, self.replace(matrix=matrix), kept)
+
     def units(self, params: Any) -> Units:
         diagonal, totals, least, overlaps = _overlaps(self, params)
         xp = library()
@@ -147,6 +165,17 @@ class LinearObjective(RowObjective):
         require_hessian_fits(len(params))
         gram, totals = self.matrix.total(functools.partial(self.gram_sums, params), self.rows)
         return gram.assembled(self.arrangement), totals
+
+    @a_pass
+    def at_with_gram(self, params: Any) -> tuple[Point, Any]:
+        """`at` and XᵀRX from one pass."""
+
+        def visit(block: Block, rows: Rows) -> tuple[Any, Gram]:
+            arguments = params, block.remembering(), rows
+            return self.point_sums(*arguments), self.gram_sums(*arguments)[0]
+
+        sums, gram = self.matrix.total(visit, self.rows)
+        return self.point_from(params, *sums), gram.assembled(self.arrangement)
 
     def gram_sums(self, params: Any, block: Block, rows: Rows) -> tuple[Gram, Any]:
         """A block's part of `gram`."""

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.matrices.base import Block
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.point import Point
-from jaxreg.objectives.rows import Rows
 
 # Up to here XᵀRX costs a few passes, which is all that is lost if no fit asks for it.
 _MOST_SIZE = 256
@@ -30,15 +28,7 @@ class Opening(NamedTuple):
         if not (is_fixed and objective.on_host and len(start) <= _MOST_SIZE):
             return None
         objective = objective.replace(centred=True, l2=0 * objective.l2)
-        params = objective.centring.centred_params(start)
-
-        def visit(block: Block, rows: Rows) -> tuple[Any, Any]:
-            arguments = params, block.remembering(), rows
-            return objective.point_sums(*arguments), objective.gram_sums(*arguments)[0]
-
-        sums, gram = objective.matrix.total(visit, objective.rows)
-        point = objective.point_from(params, *sums)
-        return cls(objective, point, gram.assembled(objective.arrangement))
+        return cls(objective, *objective.at_with_gram(objective.centring.centred_params(start)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A traced loss cannot be pickled, so a pickled problem goes without its opening."""

@@ -8,6 +8,7 @@ from jaxreg.objectives.base import Objective
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.krylov import (
     Krylov,
+    Product,
     Units,
     conjugate_gradients,
     downward_direction,
@@ -91,8 +92,8 @@ class NewtonCG(Newton):
 
     def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
         xp = library()
-        units = self.units(objective, point)
-        scale, solve = units.scale, truncated_solve(objective, point, memory, units=units)
+        units, product = self.system(objective, point)
+        scale, solve = units.scale, truncated_solve(objective, point, memory, np.inf, units, product)
         # The length that the direction would have if its curvature were positive.
         slope = solve.residual @ solve.direction / (solve.direction @ solve.direction)
         onward = xp.where(solve.curvature < 0, slope / -solve.curvature, 1) * solve.direction
@@ -100,17 +101,18 @@ class NewtonCG(Newton):
         reach = 1e-3 * xp.maximum(xp.linalg.norm(point.params), 1)
         return step + reach * escape_from_saddle(objective, point, step)
 
-    def units(self, objective: Objective, point: Point) -> Units:
-        return _PLAIN_UNITS
+    def system(self, objective: Objective, point: Point) -> tuple[Units, Product | None]:
+        return _PLAIN_UNITS, None
 
 
 class PreconditionedNewtonCG(NewtonCG):
     """`NewtonCG` in units that give the Hessian a unit diagonal, and with its correction."""
 
-    def units(self, objective: Objective, point: Point) -> Units:
+    def system(self, objective: Objective, point: Point) -> tuple[Units, Product | None]:
         units = objective.units(point.params)
         objective.charge(1)
-        return units._replace(scale=library().where(units.scale == 0, 1, units.scale))
+        scale = library().where(units.scale == 0, 1, units.scale)
+        return units._replace(scale=scale), objective.uncounted().rough_product(point.params)
 
 
 def truncated_solve(
@@ -119,6 +121,7 @@ def truncated_solve(
     first_gradient: Any,
     radius: Any = np.inf,
     units: Units = _PLAIN_UNITS,
+    product: Product | None = None,
 ) -> Krylov:
     """The Newton step, more exact as the gradient shrinks, which keeps convergence superlinear.
 
@@ -127,7 +130,7 @@ def truncated_solve(
     xp = library()
     forcing = xp.fmin(xp.sqrt(xp.linalg.norm(point.grad) / first_gradient), 0.1)
     scale, grad = units.scale, point.grad / units.scale
-    product = objective.uncounted().hessian_product(point.params)
+    product = product or objective.uncounted().hessian_product(point.params)
     budget = min(10 * len(point.params), 5000)
     solve = conjugate_gradients(
         lambda v: product(v / scale) / scale,

@@ -32,6 +32,8 @@ _LEAST_CHUNK_LAST = 8
 # XLA runs a program in the caller's thread if its loop's body is under 1,000 operations. That saves
 # two changes of thread, or 0.1 ms. So many rows of a brief scalar loss fit, and fill the vectors.
 _SHORT_CHUNK, _SCALAR_ENTRIES, _BRIEF_OPERATIONS = 16, 6, 32
+# Allowing for a negative index would add a kernel to compile.
+_IN_RANGE = {"allow_negative_indices": False}
 
 _buffers = threading.local()
 
@@ -111,7 +113,7 @@ def _call(plan: _Plan, shared: Any, arrays: Any) -> tuple[np.ndarray, ...]:
         by_rows = buffers[-1].T if plan.rows_last else buffers[-1]
         by_rows[:rows] = array
         by_rows[rows : chunks * plan.chunk] = by_rows[0]  # a real row, so that no loop runs wild
-    results = map(np.asarray, _on_chunks(plan, shared, np.int32(chunks), *buffers))
+    results = map(np.asarray, _on_chunks(plan, shared, np.int32(rows), *buffers))
     return tuple([(result.T if plan.rows_last else result)[:rows] for result in results])
 
 
@@ -128,23 +130,24 @@ def _buffer(plan: _Plan, place: int, row: tuple[int, ...], dtype: np.dtype) -> n
 
 
 @functools.partial(compiled, static=("plan",))
-def _on_chunks(plan: _Plan, shared: Any, chunks: jax.Array, *buffers: jax.Array) -> list[jax.Array]:
+def _on_chunks(plan: _Plan, shared: Any, rows: jax.Array, *buffers: jax.Array) -> list[jax.Array]:
     axis = -1 if plan.rows_last else 0
 
     def of_row(*row: jax.Array) -> list[jax.Array]:
         turned = jnp.transpose if plan.rows_last else jnp.asarray
         return [turned(result) for result in plan.function(shared, *map(turned, row))]
 
-    def part(buffer: jax.Array, index: Any) -> jax.Array:
-        return lax.dynamic_slice_in_dim(buffer, index * plan.chunk, plan.chunk, axis % buffer.ndim)
+    def part(buffer: jax.Array, first: Any) -> jax.Array:
+        return lax.dynamic_slice_in_dim(buffer, first, plan.chunk, axis % buffer.ndim, **_IN_RANGE)
 
     # Traced once, for its results' shapes and for the loop.
     of_chunk = jax.jit(jax.vmap(of_row, axis, axis))
 
-    def add(index: jax.Array, results: list[jax.Array]) -> list[jax.Array]:
-        found = of_chunk(*(part(buffer, index) for buffer in buffers))
-        return [
-            lax.dynamic_update_slice_in_dim(whole, new, index * plan.chunk, axis % new.ndim)
+    def add(state: tuple[Any, list[jax.Array]]) -> tuple[Any, list[jax.Array]]:
+        first, results = state
+        found = of_chunk(*(part(buffer, first) for buffer in buffers))
+        return first + plan.chunk, [
+            lax.dynamic_update_slice_in_dim(whole, new, first, axis % new.ndim, **_IN_RANGE)
             for whole, new in zip(results, found, strict=True)
         ]
 
@@ -154,4 +157,5 @@ def _on_chunks(plan: _Plan, shared: Any, chunks: jax.Array, *buffers: jax.Array)
         return lax.empty(tuple(shape), new.dtype)
 
     shapes = of_chunk.eval_shape(*(part(buffer, 0) for buffer in buffers))
-    return lax.fori_loop(0, chunks, add, list(map(whole, shapes)))
+    start = np.int32(0), list(map(whole, shapes))
+    return lax.while_loop(lambda state: state[0] < rows, add, start)[1]

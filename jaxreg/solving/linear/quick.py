@@ -62,7 +62,8 @@ def quickly(objective: Objective, steering: Steering, start: Point, tol: Any) ->
         step = target - point.params
         for passes in range(1, MOST_TRIES + 1):  # noqa: B007
             # A whole step must land exactly on its zeros and bounds.
-            after = objective.at(target if length == 1 else point.params + length * step)
+            ahead = target if length == 1 else point.params + length * step
+            after = steering.arrive(ahead, tol) if steering.is_sampled else objective.at(ahead)
             if is_low_enough(after, point.value, length * gain) and after.is_finite():
                 break
             length *= SHORTENING

@@ -49,8 +49,23 @@ def carefully(
             progress = loop.planned(objective, progress, verdict)
             status = status if verdict.status == RUNNING else int(verdict.status)
         yield Stride(progress.trail, passes, status, verdict)
-        point, state, passes = counted_step(objective, optimizer.step, progress.point, state)
+        point, passes = _after_the_tests_step(objective, progress.point, verdict, dense)
+        if point is None:
+            point, state, more = counted_step(objective, optimizer.step, progress.point, state)
+            passes += more
         progress = loop.after_step(objective, optimizer, progress, point, limits)
+
+
+def _after_the_tests_step(
+    objective: Objective, point: Point, verdict: Verdict | None, dense: bool
+) -> tuple[Point | None, float]:
+    """A Newton step that took the test many products is not found again, if it leads down."""
+    if dense or verdict is None or not 1 < verdict.excess < np.inf or verdict.newton.saddle:
+        return None, 0
+    if objective.face(point) is not objective:  # it might cross a kink or a bound
+        return None, 0
+    after = objective.at(point.params + verdict.newton.step)
+    return after if after.is_finite() and after.value <= point.value + point.rounding else None, 1
 
 
 def _is_idle(progress: Progress) -> bool:

@@ -22,6 +22,9 @@ _MEMORY = LBFGS(memory=12)
 _CHEAP_HESSIAN = 1.5
 # The gain should fall by this factor a step. Under a sample's Hessian it can fall only so fast.
 _SLOW, _SLOW_WITH_SAMPLE = 0.01, 0.3
+# Once a step's gain is this share of the parameters' own, the Hessian has all but stopped changing.
+# One from all the rows then makes the gain fall by the second factor a step.
+_SETTLED, _RATE_WITH_ALL_ROWS = 1e-3, 1e-5
 
 
 class Steering:
@@ -32,6 +35,7 @@ class Steering:
         self.gram: Any = None
         self._pairs: Any = None
         self._penalty: Any = None
+        self._sharpened_at: Any = None
         self._passes = 0
 
     def set_out(
@@ -42,6 +46,7 @@ class Steering:
         self._witness = whole if sample is None or whole.is_quadratic else sample
         self._age, self._gains, self._slow_spells = 0, (np.inf, np.inf), 0
         self.is_fresh = self.gram is not None and whole.is_quadratic
+        self._may_sharpen = self.is_sampled
         if not self.is_sampled:
             self._pairs = None
         if self.gram is not None and self._penalty != (whole.l2, np.shape(whole.null_space)):
@@ -64,6 +69,20 @@ class Steering:
             self._pairs = None  # only beside a sample's Hessian do they know more than it does
         self._factorise()
 
+    def arrive(self, params: Any, tol: Any) -> Point:
+        """The point at `params`. Its pass also forms XᵀRX, if that saves more than it costs.
+
+        That Hessian is coarse, and only guides the steps: the test still takes the sample's.
+        """
+        if self._may_sharpen and self._pays_to_sharpen(params, tol):
+            point, self.gram = self._whole.replace(coarse=True).at_with_gram(params)
+            self._may_sharpen, self._age, self._pairs, self._formed_at = False, 0, None, None
+            self._sharpened_at = params
+            self._factorise()
+        else:
+            point = self._whole.at(params)
+        return point if self._nonsmooth is None else self._nonsmooth.added_to(point)
+
     def drop_sample(self) -> bool:
         """Take Hessians from all the rows from now on. False if that was already so."""
         was_sampled, self._witness = self.is_sampled, self._whole
@@ -82,7 +101,8 @@ class Steering:
             self._age += not self.is_fresh
             if self.gram is None or (not self.is_fresh and self._is_due()):
                 self.refresh(point.params)
-            if point is not previous and (self.is_sampled or not self.is_fresh):
+            is_news = self.is_sampled or not self.is_fresh
+            if is_news and point is not previous and point.params is not self._sharpened_at:
                 pairs = self._pairs or _MEMORY.init_memory(point)
                 self._pairs = _MEMORY.remember(pairs, previous, point, None)
         if self._nonsmooth is None:
@@ -124,6 +144,16 @@ class Steering:
         if self._slow_spells > 3:  # three fresh Hessians did not help: the sample is unlike X
             self.drop_sample()
         return True
+
+    def _pays_to_sharpen(self, params: Any, tol: Any) -> bool:
+        whole = self._whole
+        # Under a sample's Hessian, the gain falls by about the square of that Hessian's error.
+        rate = 2 * whole.matrix.columns / self._witness.matrix.rows
+        left = rate * self._gains[1] / (params @ self.hessian @ params)
+        # The smallest parameter is some hundreds of times smaller than all together.
+        way = np.log((1e-3 * tol) ** 2 / left)
+        saved = way / np.log(rate) - way / np.log(_RATE_WITH_ALL_ROWS)
+        return bool(left < _SETTLED and saved * _pass_cost(whole) > _hessian_cost(whole) / 2)
 
     def _factorise(self) -> None:
         whole = self._whole
