@@ -70,8 +70,8 @@ class RowObjective(Objective):
         z, pull_back, (losses, slopes, _) = self.evaluated(block, rows, params)
         if under_transformation():  # or XLA evaluates the loss again for each sum
             losses, slopes = lax.optimization_barrier((losses, slopes))
-        sizes = abs(losses).sum() + xp.vdot(abs(slopes).T, abs(z).T)
-        squares = xp.vecdot(slopes.T, rows.unweigh(slopes).T)
+        sizes = abs(losses).sum() + abs(slopes * z).sum()
+        squares = xp.einsum("n...,n...->...", slopes, rows.unweigh(slopes))
         return losses.sum(), sizes, squares, pull_back(slopes)
 
     def point_from(self, params: Any, value: Any, sizes: Any, squares: Any, grad: Any) -> Point:

@@ -206,9 +206,10 @@ def _in_turn(problem: Problem, penalties: Penalties, request: Request) -> Outcom
         left = list(penalties.strongest_first())
         while left:
             l2, l1 = penalties.l2[index := left.pop(0)], penalties.l1[index]
-            variant, is_smooth = problem.varied(l2=l2, l1=l1), l1 == 0 and not problem.model
-            # Solving among the rows gains more than a start does.
-            start = None if is_smooth and is_wide(problem) else _foreseen(solved, l2, is_smooth)
+            variant = problem.varied(l2=l2, l1=l1)
+            start = _foreseen(solved[-1:] if problem.model else solved, l2 + l1, l1 > 0)
+            if l1 == 0 and not problem.model and is_wide(problem):
+                start = None  # solving among the rows gains more than a start does
             result = solver.flat(variant, request, start, None).result
             if result.status == Status.NOT_FINITE and solved:  # the line left the loss's domain
                 result = solver.flat(variant, request, solved[-1][1], None).result
@@ -219,16 +220,17 @@ def _in_turn(problem: Problem, penalties: Penalties, request: Request) -> Outcom
                 for place in np.flatnonzero(found.converged):
                     results[left[place]] = Outcomes(*(part[place : place + 1] for part in found))
                 left = [index for index in left if index not in results]
-            solved = [*solved[-1:], (l2, result.params)] if result.converged else []
+            solved = [*solved[-1:], (l2 + l1, result.params)] if result.converged else []
     return Outcomes.joined([results[index] for index in range(len(results))])
 
 
-def _foreseen(solved: list[tuple[float, np.ndarray]], l2: float, is_smooth: bool) -> Any:
-    """A start: the last solution or, on a smooth path, the line through the last two."""
-    if not is_smooth or len(solved) < 2 or not solved[0][0] > solved[1][0] >= l2:
+def _foreseen(solved: list[tuple[float, np.ndarray]], strength: float, is_sparse: bool) -> Any:
+    """A start: the line through the last two solutions, or else the last one."""
+    if len(solved) < 2 or not solved[0][0] > solved[1][0] >= strength:
         return solved[-1][1] if solved else None
     (before, earlier), (last, params) = solved
-    return params + min((last - l2) / (before - last), 1) * (params - earlier)
+    ahead = params + float(min((last - strength) / (before - last), 1)) * (params - earlier)
+    return np.where(ahead * params > 0, ahead, 0) if is_sparse else ahead
 
 
 def follow_each(

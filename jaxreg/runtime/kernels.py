@@ -28,7 +28,8 @@ _MOST_ROWS, _CHUNKS = 2**14, 32
 # About as much work as a call to JAX costs in any case.
 _BLOCK_ENTRIES = 2**13
 # XLA vectorises along the last axis, so the rows go there unless each has many entries of its own.
-_LEAST_CHUNK_LAST = 8
+# A call then takes more of them, or Python would spend a third of the time.
+_LEAST_CHUNK_LAST, _LONG_ROW, _LONG_ROWS_ENTRIES = 8, 64, 2**19
 # XLA runs a program in the caller's thread if its loop's body is under 1,000 operations. That saves
 # two changes of thread, or 0.1 ms. So many rows of a brief scalar loss fit, and fill the vectors.
 _SHORT_CHUNK, _SCALAR_ENTRIES, _BRIEF_OPERATIONS = 16, 6, 32
@@ -58,7 +59,8 @@ def each_row(
     if under_transformation():
         return jax.vmap(functools.partial(function, shared))(*arrays)
     is_brief = entries <= _SCALAR_ENTRIES and shared.program.operations <= _BRIEF_OPERATIONS
-    plan = _plan(function, entries, is_brief and on_cpu())
+    is_long = math.prod(arrays[0].shape[1:]) >= _LONG_ROW
+    plan = _plan(function, entries, is_brief and on_cpu(), is_long)
     rows, capacity = len(arrays[0]), plan.capacity
     if rows <= capacity:
         return _call(plan, shared, arrays)
@@ -98,11 +100,11 @@ def in_blocks(function: Callable[[Any], Any], array: np.ndarray) -> np.ndarray:
 
 
 @functools.cache
-def _plan(function: Callable[..., tuple[Any, ...]], entries: int, is_short: bool) -> _Plan:
-    chunk = 2 ** max(int(math.log2(min(_ENTRIES / entries, _MOST_ROWS) / _CHUNKS)), 0)
-    return _Plan(
-        function, chunk * _CHUNKS, _SHORT_CHUNK if is_short else chunk, chunk >= _LEAST_CHUNK_LAST
-    )
+def _plan(function: Any, entries: int, is_brief: bool, is_long: bool) -> _Plan:
+    rows = min((_LONG_ROWS_ENTRIES if is_long else _ENTRIES) / entries, _MOST_ROWS)
+    chunk = 2 ** max(int(math.log2(rows / _CHUNKS)), 0)
+    rows_last = chunk >= _LEAST_CHUNK_LAST and not is_long
+    return _Plan(function, chunk * _CHUNKS, _SHORT_CHUNK if is_brief else chunk, rows_last)
 
 
 def _call(plan: _Plan, shared: Any, arrays: Any) -> tuple[np.ndarray, ...]:

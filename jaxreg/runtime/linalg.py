@@ -11,11 +11,19 @@ from jax import lax
 
 from jaxreg.runtime.precision import under_transformation
 
+# Solving a whole stack for one unknown takes as long as solving this many small systems alone.
+_CALLS_PER_UNKNOWN = 4
+
 
 @functools.cache
 def lapack(name: str, dtype: np.dtype) -> Any:
     """The bare routine, as SciPy's checks take longer than a small factorisation."""
     return scipy.linalg.get_lapack_funcs(name, dtype=dtype)
+
+
+@functools.cache
+def _trsv(dtype: np.dtype) -> Any:
+    return scipy.linalg.get_blas_funcs("trsv", dtype=dtype)
 
 
 def cholesky(matrix: Any) -> Any:
@@ -41,8 +49,15 @@ def _by_columns(stack: np.ndarray) -> np.ndarray:
 
 def cho_solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
     """On the host, from `cholesky`'s factor, or for each in a stack."""
-    if factor.ndim == 2:
+    if factor.ndim == 2 and right.ndim == 2:
         return lapack("potrs", factor.dtype)(factor, right, lower=True)[0]
+    if factor.ndim == 2:  # for one vector, potrs takes several times as long
+        solve, is_lower = _trsv(factor.dtype), factor.flags.f_contiguous
+        factor = factor if is_lower else factor.T  # as BLAS would copy it
+        half = solve(factor, right, lower=is_lower, trans=not is_lower)
+        return solve(factor, half, lower=is_lower, trans=is_lower)
+    if len(factor) <= _CALLS_PER_UNKNOWN * right.shape[1]:
+        return np.array(list(map(cho_solve, factor, right)), right.dtype).reshape(right.shape)
     found, size = right.copy(), right.shape[1]
     for j in range(size):  # one unknown at a time, for the whole stack
         found[:, j] = (found[:, j] - np.vecdot(factor[:, j, :j], found[:, :j])) / factor[:, j, j]

@@ -8,11 +8,13 @@ import numpy as np
 
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.counting import counted_step
+from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.newton import Newton
 from jaxreg.solving import loop
 from jaxreg.solving.convergence import Verdict, check
 from jaxreg.solving.messages import describe
+from jaxreg.solving.newton_steps import NewtonStep
 from jaxreg.solving.progress import RUNNING, Limits, Progress, Trail
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import History, Result, Status
@@ -39,7 +41,7 @@ def carefully(
     """
     point = objective.at(start)
     progress, state = Progress.at_start(point, 0, np.False_), optimizer.init(objective, point)
-    passes, limits = 1.0, Limits(tol, np.inf)
+    passes, limits, least_excess = 1.0, Limits(tol, np.inf), np.inf
     while True:
         status, verdict = int(progress.status), None
         # The gradient may have met its rounding. A test costs about one of Newton's steps.
@@ -49,23 +51,23 @@ def carefully(
             progress = loop.planned(objective, progress, verdict)
             status = status if verdict.status == RUNNING else int(verdict.status)
         yield Stride(progress.trail, passes, status, verdict)
-        point, passes = _after_the_tests_step(objective, progress.point, verdict, dense)
+        # A Newton step that took the test many products is not found again, while such steps gain.
+        point, passes = None, 0.0
+        if verdict and not dense and verdict.excess < least_excess:
+            least_excess, passes = verdict.excess, 1.0
+            point = _after_newton_step(objective, progress.point, verdict.newton)
         if point is None:
             point, state, more = counted_step(objective, optimizer.step, progress.point, state)
             passes += more
         progress = loop.after_step(objective, optimizer, progress, point, limits)
 
 
-def _after_the_tests_step(
-    objective: Objective, point: Point, verdict: Verdict | None, dense: bool
-) -> tuple[Point | None, float]:
-    """A Newton step that took the test many products is not found again, if it leads down."""
-    if dense or verdict is None or not 1 < verdict.excess < np.inf or verdict.newton.saddle:
-        return None, 0
-    if objective.face(point) is not objective:  # it might cross a kink or a bound
-        return None, 0
-    after = objective.at(point.params + verdict.newton.step)
-    return after if after.is_finite() and after.value <= point.value + point.rounding else None, 1
+def _after_newton_step(objective: Objective, point: Point, newton: NewtonStep) -> Point | None:
+    """None if it does not lead down, or might cross a kink or a bound."""
+    if newton.saddle or not newton.step.any() or objective.face(point) is not objective:
+        return None
+    after = objective.at(point.params + newton.step)
+    return after if after.is_finite() and after.value <= point.value + point.rounding else None
 
 
 def _is_idle(progress: Progress) -> bool:

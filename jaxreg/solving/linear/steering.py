@@ -132,7 +132,10 @@ class Steering:
         return spread * float(count / self._whole.matrix.rows) ** 0.5
 
     def _is_due(self) -> bool:
-        cost = _hessian_cost(self._witness) / _pass_cost(self._whole)
+        forming, factorising = _gram_cost(self._witness), _factor_cost(self._whole)
+        cost = (forming + factorising) / _pass_cost(self._whole)
+        if self._nonsmooth is not None:  # every step then factorises, whatever its Hessian
+            cost = forming / (factorising + _pass_cost(self._whole))
         if cost <= _CHEAP_HESSIAN and not self.is_sampled:
             return True
         earlier, later = self._gains
@@ -153,7 +156,7 @@ class Steering:
         # The smallest parameter is some hundreds of times smaller than all together.
         way = np.log((1e-3 * tol) ** 2 / left)
         saved = way / np.log(rate) - way / np.log(_RATE_WITH_ALL_ROWS)
-        return bool(left < _SETTLED and saved * _pass_cost(whole) > _hessian_cost(whole) / 2)
+        return bool(left < _SETTLED and saved * _pass_cost(whole) > _gram_cost(whole) / 2)
 
     def _factorise(self) -> None:
         whole = self._whole
@@ -202,11 +205,14 @@ def _pass_cost(objective: LinearObjective) -> float:
     return 6e4 + 0.2 * matrix.entries * (1 + width) + matrix.rows * (8 + 2 * width**2)
 
 
-def _hessian_cost(objective: LinearObjective) -> float:
+def _gram_cost(objective: LinearObjective) -> float:
     matrix, arrangement = objective.matrix, objective.arrangement
     pairs = arrangement.outputs * (arrangement.outputs + 1) / 2
     filled = matrix.entries / matrix.rows
     products = 0.5 + 0.015 * filled if matrix.is_dense else 5 * filled
-    return (
-        3e4 + pairs * matrix.entries * products + arrangement.size**2 * (3 + arrangement.size / 150)
-    )
+    return 3e4 + pairs * matrix.entries * products
+
+
+def _factor_cost(objective: LinearObjective) -> float:
+    size = objective.arrangement.size
+    return size**2 * (3 + size / 150)
