@@ -20,7 +20,7 @@ from jaxreg.objectives.problem import Problem
 from jaxreg.reading.table import listed
 from jaxreg.suite import Case
 
-_CHECKED_ROWS = 1000
+_CHECKED_ROWS, _CHECKED_COLUMNS = 1000, 6
 _SWEPT_MULTIPLES = np.geomspace(0.01, 100, 33)
 
 
@@ -133,9 +133,9 @@ def _describe(data: DenseData, l2: float, l1: float) -> str:
 
 
 def _derivative_line(loss: RowLoss, X: np.ndarray, y: np.ndarray, l2: float) -> str:
-    """The check of the smooth part, on rows spread through the data: a loss is the same on all."""
+    """The check of the smooth part, on a part of the data: a loss is the same on all of it."""
     rows = slice(None, None, -(-len(X) // _CHECKED_ROWS))
-    problem = Problem(loss, X[rows], y[rows], l2=l2)
+    problem = Problem(loss, X[rows, :_CHECKED_COLUMNS], y[rows], l2=l2)
     # Not at zero, where the fits never start and many sound formulas have a tie.
     point = np.random.default_rng(0).standard_normal(problem.size) / problem.size
     if not np.isfinite(problem.value(point)):

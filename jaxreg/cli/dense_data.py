@@ -1,6 +1,7 @@
 """The dense matrix that `compare` standardises, from a file or scikit-learn's bundled data."""
 
 from collections.abc import Callable
+from importlib import metadata
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from jaxreg.cli.datasets import Dataset
 from jaxreg.cli.targets import Target
 from jaxreg.frames.encoding import encode
 from jaxreg.reading import limits
+
+_BREAST_CANCER = "sklearn/datasets/data/breast_cancer.csv"
 
 
 class DenseData(NamedTuple):
@@ -29,13 +32,16 @@ class DenseData(NamedTuple):
 
     @classmethod
     def breast_cancer(cls, loss: str | None) -> "DenseData":
-        from sklearn.datasets import load_breast_cancer  # slow to import
-
-        data, source = load_breast_cancer(), "scikit-learn's breast-cancer data"
-        labels = data.target_names.tolist()
-        column = pl.Series("diagnosis", data.target_names[data.target], pl.Enum(labels))
-        target = Target.of(column, source, loss)
-        return cls(source, data.data, [*data.feature_names.tolist(), column.name], target, [])
+        # Importing scikit-learn would take a tenth of the command's time.
+        path = metadata.distribution("scikit-learn").locate_file(_BREAST_CANCER)
+        table, source = (
+            np.loadtxt(str(path), delimiter=",", skiprows=1),
+            "scikit-learn's breast-cancer data",
+        )
+        labels = ["malignant", "benign"]
+        column = pl.Series("diagnosis", np.take(labels, table[:, -1].astype(int)), pl.Enum(labels))
+        names = [*(f"feature {j}" for j in range(1, table.shape[1])), column.name]
+        return cls(source, table[:, :-1], names, Target.of(column, source, loss), [])
 
     @classmethod
     def of(cls, dataset: Dataset, loss: str | None) -> "DenseData":

@@ -5,10 +5,9 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Literal
 
-from jaxreg.inference.derivatives import (
-    weighting_of,
-)
+from jaxreg.inference.derivatives import weighting_of
 from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.rows import RowFunction
@@ -30,16 +29,19 @@ def summed_constants(
         )
     number = shaped((), np.dtype(float))
     y = shaped(objective.rows.targets.shape[1:], np.dtype(float))
-    of_row = trace(
-        functools.partial(_constant, constant, form, problem.row_loss), y, number, number
-    )
+    of_targets = functools.partial(_of_targets, constant, problem.row_loss)
+    match trace(of_targets, y, number).program.closed.jaxpr.outvars:
+        case [Literal(val=0)]:  # as for classes, which so have nothing to compile
+            return 0.0
+    of_row = trace(functools.partial(_constant, of_targets, form), y, number, number)
     return float(_summed_constants(objective, of_row, np.float64(dispersion)))
 
 
-def _constant(
-    constant: Any, form: str, loss: RowFunction, y: Any, weight: Any, dispersion: Any
-) -> Any:
-    y = loss.target(y)
+def _of_targets(constant: Any, loss: RowFunction, y: Any, dispersion: Any) -> Any:
+    return constant(loss.target(y), dispersion)
+
+
+def _constant(constant: Any, form: str, y: Any, weight: Any, dispersion: Any) -> Any:
     if form == "repeated":
         return jnp.where(weight > 0, weight * constant(y, dispersion), 0)
     return jnp.where(

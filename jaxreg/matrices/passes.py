@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.matrices.partition import gathered
@@ -17,6 +18,25 @@ def fetched(results: Any) -> Any:
     return jax.tree.map(
         lambda a: (np.asarray(a) if a.is_fully_replicated else gathered(a))[()], results
     )
+
+
+def bundled(tree: Any) -> dict[str, Any]:
+    """The leaves of each type as one vector, since JAX takes time over every result."""
+    leaves = list(map(jnp.ravel, jax.tree.leaves(tree)))
+    names = {leaf.dtype.name for leaf in leaves}
+    return {name: jnp.concatenate([a for a in leaves if a.dtype.name == name]) for name in names}
+
+
+def unbundled(bundles: dict[str, Any], like: Any) -> Any:
+    """What was `bundled`, on the host. It had the shapes and types of `like`."""
+    rest = fetched(bundles)
+
+    def next_leaf(leaf: Any) -> Any:
+        name = leaf.dtype.name
+        found, rest[name] = rest[name][: leaf.size], rest[name][leaf.size :]
+        return found.reshape(leaf.shape)[()]
+
+    return jax.tree.map(next_leaf, like)
 
 
 def a_pass(function: Callable[..., Any], stays: bool = False) -> Callable[..., Any]:

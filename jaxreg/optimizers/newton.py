@@ -93,7 +93,10 @@ class NewtonCG(Newton):
     def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
         xp = library()
         units, product = self.system(objective, point)
-        scale, solve = units.scale, truncated_solve(objective, point, memory, np.inf, units, product)
+        scale, solve = (
+            units.scale,
+            truncated_solve(objective, point, memory, np.inf, units, product),
+        )
         # The length that the direction would have if its curvature were positive.
         slope = solve.residual @ solve.direction / (solve.direction @ solve.direction)
         onward = xp.where(solve.curvature < 0, slope / -solve.curvature, 1) * solve.direction

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg.matrices.passes import fetched
+from jaxreg.matrices.passes import bundled, unbundled
 from jaxreg.objectives.base import DENSE_SIZE, Objective
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
@@ -30,6 +30,8 @@ from jaxreg.solving.terminal import ProgressLine
 _BURST_SECONDS = 0.2
 # Early steps may be unlike later ones, so a burst grows by no more than this.
 _MOST_GROWTH = 256
+# The first burst allows for a Hessian in each step, whose columns cost less than as many calls do.
+_EVALUATIONS_PER_PARAMETER = 0.1
 _SHARED_BURST = 16
 # Python takes about as long for so many steps as XLA does to compile the method.
 _HOST_STEPS = 1000
@@ -46,7 +48,12 @@ class Saved(NamedTuple):
 
 
 _initial_state = compiled(loop.initial_state)
-_advance = compiled(loop.advance, static=("logging",))
+
+
+@functools.partial(compiled, static=("logging",))
+def _advance(*run: Any, logging: loop.Logging | None) -> tuple[Any, Any, loop.Log | None]:
+    progress, state, log = loop.advance(*run, logging)  # type: ignore[call-arg]
+    return bundled(progress), state, log
 
 
 class Run:
@@ -84,8 +91,9 @@ class Run:
         self._checkpoint, self._number = checkpoint, checkpoint.begin_run() if checkpoint else 0
 
         began, point = time.perf_counter(), objective.at(params)
-        # A step may take an evaluation for each parameter.
-        self._burst = self._steps_in_a_burst(1, (time.perf_counter() - began) * len(params))
+        self._burst = self._steps_in_a_burst(
+            1, (time.perf_counter() - began) * (1 + _EVALUATIONS_PER_PARAMETER * len(params))
+        )
         if optimizer.may_project():  # as only jaxreg's own are known to need no compiling
             self._state, passes = _initial_state(self._to_compile(), optimizer, point)
         else:
@@ -115,7 +123,7 @@ class Run:
     def compilation(self) -> Callable[[], Any]:
         """Trace the loop. What is left to do runs none of the user's code, so any thread may."""
         run = self.optimizer, self.progress, self._state, self.limits
-        return _advance.lower(self._to_compile(), *run, np.int32(0), self._logging).compile
+        return _advance.lower(self._to_compile(), *run, np.int32(0), logging=self._logging).compile
 
     @property
     def point(self) -> Point:
@@ -177,8 +185,10 @@ class Run:
         run = self.optimizer, self.progress, self._state, self.limits
         if self.progress.steps < self._host_steps:
             return loop.advance(self._objective, *run, min(until, self._host_steps), self._logging)
-        progress, state, log = _advance(self._to_compile(), *run, np.int32(until), self._logging)
-        return fetched(progress), state, log
+        progress, state, log = _advance(
+            self._to_compile(), *run, np.int32(until), logging=self._logging
+        )
+        return unbundled(progress, like=self.progress), state, log
 
     def _advance(self, steps: int) -> None:
         steps = min(steps, self._logging.steps) if self._logging else steps
