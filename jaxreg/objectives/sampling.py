@@ -29,7 +29,8 @@ def sample_size(rows: int, columns: int, most_entries: float) -> int | None:
     """Enough rows for a good Hessian that costs a few passes; None if all would do as well."""
     # Its error is about √(columns / size), and it takes size·columns² multiplications.
     affordable = int(min(most_entries, 200 * rows)) // columns
-    size = min(max(rows // 32, 300 * columns), max(affordable, 10 * columns), rows // 4)
+    wanted = max(rows // 64, 150 * columns)
+    size = min(wanted, max(min(affordable, rows // 8), 10 * columns), rows // 4)
     return size if size >= 8 * columns and rows >= LEAST_SAMPLED_ROWS and most_entries else None
 
 
