@@ -138,12 +138,19 @@ def test_missing_values_even_in_the_first_row(spelling, read, values):
         ("k,x,y\n" + "a,1,2\nb,2,2.5\n" * 3 + "All,9,13.5\n", "line 8.* totals"),
         ("x;y\n" + "1;2\n2;2,5\n" * 3 + "9;13,5\n", "line 8.* totals"),
         ("1,x,0\n2,3,1\n4,5,1\n", "line 1.*--header or --no-header"),
+        ("x\n7,5\n2,25\n3,5\n", "one column, 'x', with decimal commas.*--decimal"),
+        ("x\n1,5\n2\n3,5\n", "one column, 'x', with decimal commas.*--decimal"),
         ("a,oops\nb,3\na,5\n", "line 1.*--header or --no-header"),
     ],
 )
 def test_what_cannot_be_read_is_named(content, cause, read, values):
     with pytest.raises(ValueError, match=cause):
         values(read(content))
+
+
+def test_one_column_with_decimal_commas(read, values):
+    assert values(read("x\n1,5\n2,25\n3,5\n", decimal=",")) == {"x": [1.5, 2.25, 3.5]}
+    assert list(values(read("x\n1,5\n2,25\n", separator=",")).values()) == [[1, 2], [5, 25]]
 
 
 @pytest.mark.parametrize(
