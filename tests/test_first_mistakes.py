@@ -25,6 +25,11 @@ class Growing(jaxreg.Optimizer):
         return objective.at(point.params - 0.1 * point.grad), total + point.grad**2
 
 
+class Assigning(jaxreg.Optimizer):
+    def __init__(self, rate):
+        self.rate = rate
+
+
 def fit(loss=losses.squared, y="Grade", X=FRAME, **options):
     return jaxreg.fit(loss, X, y, **options)
 
@@ -49,6 +54,7 @@ MISTAKES = {
     "jaxreg.Optax": lambda: minimize(optax.adam(0.1)),
     "Call the class": lambda: minimize(jaxreg.Newton),
     "step branches.*jnp.where": lambda: minimize(Branching()),
+    "annotated field, such as `rate: float`": lambda: Assigning(0.1),
     "must keep its shapes": lambda: minimize(Growing()),
     "grad=": lambda: jaxreg.check_derivatives(np.sin, lambda x: np.cos(x), 1.0),
 }
@@ -56,7 +62,7 @@ MISTAKES = {
 
 @pytest.mark.parametrize("advice", MISTAKES)
 def test_a_mistake_is_explained(advice):
-    with pytest.raises((TypeError, ValueError), match=advice):
+    with pytest.raises((TypeError, ValueError, AttributeError), match=advice):
         MISTAKES[advice]()
 
 

@@ -116,7 +116,9 @@ def _from_pandas_categorical(series: Any) -> Column:
     if series.cat.categories.inferred_type not in ("string", "integer", "floating", "boolean"):
         series = series.cat.rename_categories(str)  # such as the intervals of pd.cut
     # Numbers stay out of Python objects unless some are missing.
-    values = np.asarray(series.astype(object) if series.hasnans else series)
+    labels = np.asarray(series.cat.categories)
+    labels = np.append(labels.astype(object), np.nan) if series.hasnans else labels
+    values = labels[series.cat.codes.to_numpy()]  # the rows share one object for each label
     return Column(values, tuple(series.cat.categories.tolist()), bool(series.cat.ordered))
 
 
@@ -129,6 +131,9 @@ def _declared_order(series: nw.Series[Any]) -> tuple[Any, ...]:
 
 
 def _objects(series: nw.Series[Any]) -> np.ndarray:
+    if isinstance(series.dtype, nw.Enum) and series.implementation.is_polars():
+        labels = np.array([*series.dtype.categories, None], dtype=object)
+        return labels[series.to_native().to_physical().cast(int).fill_null(-1).to_numpy()]
     return np.fromiter(series.to_list(), dtype=object)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from jaxreg.inference.rows import FittedRows
 from jaxreg.runtime.precision import epsilon
 
-# A limit takes about 35 steps, and a kink about 100.
+# A limit takes under 10 steps, and a kink about 100.
 _MOST_STEPS = 300
 _TRIED_ROWS = 64
 
@@ -32,19 +32,20 @@ def _descended(rows: FittedRows) -> np.ndarray:
         return np.full(count, np.nan)
     least, left, reach = np.full(count, np.nan), np.arange(count), 1 + np.abs(rows.z).max(axis=1)
     losses, overflowed = rows.losses(), np.zeros(count, bool)
+    stretch, last = np.ones(count), np.zeros_like(rows.z)
     for _ in range(_MOST_STEPS):
         slopes, curvatures = rows.derivatives()
         newton = np.nan_to_num(-slopes / np.abs(curvatures))
-        step = newton.clip(-reach[:, None], reach[:, None])
+        # Toward a limit at infinity, as for a label or a count of 0, Newton's steps never shrink.
+        stretch = np.where(np.vecdot(newton, last) > 0.9 * np.vecdot(last, last), 2 * stretch, 1)
+        step = (stretch[:, None] * newton).clip(-reach[:, None], reach[:, None])
         is_done = ~(-np.vecdot(step, slopes) > 4 * epsilon(losses) * (1 + np.abs(losses)))
         least[left[is_done]] = np.where(overflowed, np.nan, losses)[is_done]
         if is_done.all():
             break
-        rows, left, step, losses = (
-            rows.only(~is_done),
-            left[~is_done],
-            step[~is_done],
-            losses[~is_done],
+        rows = rows.only(~is_done)
+        left, step, losses, stretch, newton = (
+            each[~is_done] for each in (left, step, losses, stretch, newton)
         )
         tried = rows.at(rows.z + step).losses()
         overflowed = ~np.isfinite(tried)
@@ -53,5 +54,6 @@ def _descended(rows: FittedRows) -> np.ndarray:
             rows.at(rows.z + step * is_better[:, None]),
             np.where(is_better, tried, losses),
         )
+        last = newton * is_better[:, None]
         reach = np.abs(step).max(axis=1) * np.where(is_better, 4, 0.25)
     return least

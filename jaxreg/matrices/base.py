@@ -1,7 +1,7 @@
 """The design matrix, as objectives see it."""
 
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -87,7 +87,7 @@ class Block(Struct):
         vars(self).setdefault("_memory", {})
         return self
 
-    def recall(self, what: Hashable, compute: Callable[[], Any], *inputs: Any) -> Any:
+    def recall(self, what: Any, compute: Callable[[], Any], *inputs: Any) -> Any:
         """`compute()`, unless `what` was last asked for with these very `inputs`."""
         memory = vars(self).get("_memory", {})
         known, result = memory.get(what, (None, None))

@@ -131,7 +131,7 @@ class LinearObjective(RowObjective):
         curvatures, penalty = _diagonals(self, params)[:, 0], self.penalty()
 
         def matters() -> Any:
-            # A free parameter has no penalty to outweigh a row, but only the other rows.
+            # The other rows hold a free parameter, such as the intercept, at least as stiffly.
             softness = 1 / np.where(penalty > 0, penalty, self.l2)
             sizes = self.matrix.each_row(lambda block, _: block.squared().times(softness))
             return abs(curvatures) * sizes > _NEGLIGIBLE_ROW

@@ -34,6 +34,7 @@ class Struct:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))  # type: ignore[arg-type]
+        cls.__setattr__ = _refuse_assignment  # type: ignore[method-assign, assignment]
         names = [field.name for field in fields]
         cls._names = frozenset([*names, "_key"])
         annotated_static = {field.name for field in fields if field.type in _STATIC_ANNOTATIONS}
@@ -96,6 +97,13 @@ class _Static:
 
     def __hash__(self) -> int:
         return hash(self._compared)
+
+
+def _refuse_assignment(struct: Struct, name: str, _: Any) -> None:
+    raise dataclasses.FrozenInstanceError(
+        f"{type(struct).__name__} is frozen, so {name} cannot be assigned. Declare a setting as an "
+        f"annotated field, such as `{name}: float`, with no __init__. What changes is state."
+    )
 
 
 def _is_compiled_in(value: Any) -> bool:

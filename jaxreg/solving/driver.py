@@ -51,7 +51,7 @@ _initial_state = compiled(loop.initial_state)
 
 
 @functools.partial(compiled, static=("logging",))
-def _advance(*run: Any, logging: loop.Logging | None) -> tuple[Any, Any, loop.Log | None]:
+def advance(*run: Any, logging: loop.Logging | None) -> tuple[Any, Any, loop.Log | None]:
     progress, state, log = loop.advance(*run, logging)  # type: ignore[call-arg]
     return bundled(progress), state, log
 
@@ -123,7 +123,7 @@ class Run:
     def compilation(self) -> Callable[[], Any]:
         """Trace the loop. What is left to do runs none of the user's code, so any thread may."""
         run = self.optimizer, self.progress, self._state, self.limits
-        return _advance.lower(self._to_compile(), *run, np.int32(0), logging=self._logging).compile
+        return advance.lower(self._to_compile(), *run, np.int32(0), logging=self._logging).compile
 
     @property
     def point(self) -> Point:
@@ -185,7 +185,7 @@ class Run:
         run = self.optimizer, self.progress, self._state, self.limits
         if self.progress.steps < self._host_steps:
             return loop.advance(self._objective, *run, min(until, self._host_steps), self._logging)
-        progress, state, log = _advance(
+        progress, state, log = advance(
             self._to_compile(), *run, np.int32(until), logging=self._logging
         )
         return unbundled(progress, like=self.progress), state, log

@@ -46,6 +46,14 @@ def test_matches_reweighted_least_squares_in_few_passes(kind):
     assert (fit.check_passes, fit.rank) == (0, 20)
 
 
+@pytest.mark.parametrize("columns", [20, 300])
+def test_a_large_table_takes_few_passes_however_wide(columns):
+    X, y = table("raw", 60_000, columns)
+    fit = jaxreg.fit(users_logistic, X, y, l2=1)
+    assert_six_digits(fit.params, logistic_by_irls(X, y, 1))
+    assert fit.passes <= 9
+
+
 def test_hessians_in_float32_do_not_reach_the_answer():
     X, y = table("raw", 20_000, 200)
     assert_six_digits(jaxreg.fit(users_logistic, X, y, l2=1).params, logistic_by_irls(X, y, 1))

@@ -52,14 +52,14 @@ def carefully(
             status = status if verdict.status == RUNNING else int(verdict.status)
         yield Stride(progress.trail, passes, status, verdict)
         # A Newton step that took the test many products is not found again, while such steps gain.
-        point, passes = None, 0.0
+        after, passes = None, 0.0
         if verdict and not dense and verdict.excess < least_excess:
             least_excess, passes = verdict.excess, 1.0
-            point = _after_newton_step(objective, progress.point, verdict.newton)
-        if point is None:
-            point, state, more = counted_step(objective, optimizer.step, progress.point, state)
+            after = _after_newton_step(objective, progress.point, verdict.newton)
+        if after is None:
+            after, state, more = counted_step(objective, optimizer.step, progress.point, state)
             passes += more
-        progress = loop.after_step(objective, optimizer, progress, point, limits)
+        progress = loop.after_step(objective, optimizer, progress, after, limits)
 
 
 def _after_newton_step(objective: Objective, point: Point, newton: NewtonStep) -> Point | None:
