@@ -48,8 +48,8 @@ def _descended(rows: FittedRows) -> np.ndarray:
             each[~is_done] for each in (left, step, losses, stretch, newton)
         )
         tried = rows.at(rows.z + step).losses()
-        overflowed = ~np.isfinite(tried)
-        is_better = (tried < losses) & ~overflowed
+        overflowed = ~np.isfinite(tried) & (stretch == 1)  # a longer step may only be too bold
+        is_better = (tried < losses) & np.isfinite(tried)
         rows, losses = (
             rows.at(rows.z + step * is_better[:, None]),
             np.where(is_better, tried, losses),

@@ -109,6 +109,10 @@ class DesignMatrix(Struct):
     #: Whether NumPy runs its passes. Otherwise each must be compiled.
     on_host: ClassVar[bool] = False
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without its blocks, which may remember a traced loss."""
+        return vars(self.replace())
+
     @property
     def rows(self) -> int:
         raise NotImplementedError

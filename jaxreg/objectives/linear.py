@@ -25,8 +25,9 @@ from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.arrays import library, scattered
 from jaxreg.runtime.precision import epsilon
 
-# A row's curvature, as a share of the penalty's, that slows Newton's method little if left out.
-_NEGLIGIBLE_ROW = 1e-3
+# Rows that hold this share of the curvature, all together, are left out of a rough product. Each
+# Newton step then leaves at most about that share of its way, and usually far less.
+_NEGLIGIBLE_SHARE = 0.1
 
 
 class LinearObjective(RowObjective):
@@ -36,7 +37,7 @@ class LinearObjective(RowObjective):
     precise: bool = False
     #: Whether the gradient is summed in doubled precision.
     exact: bool = False
-    #: Whether XᵀRX is formed in float32, twice as fast, which will do for a sample.
+    #: Whether XᵀRX is formed in float32, twice as fast, which will do to guide a step.
     coarse: bool = False
     #: Whether the loss stays the same when all the outputs move together.
     ignores_shifts: bool = False
@@ -128,14 +129,8 @@ class LinearObjective(RowObjective):
         """Rows that a model has all but learnt, such as long documents, have no curvature left."""
         if not (self.loss.is_scalar and self.on_host and self.l2 > 0):
             return self.hessian_product(params)
-        curvatures, penalty = _diagonals(self, params)[:, 0], self.penalty()
-
-        def matters() -> Any:
-            # The other rows hold a free parameter, such as the intercept, at least as stiffly.
-            softness = 1 / np.where(penalty > 0, penalty, self.l2)
-            sizes = self.matrix.each_row(lambda block, _: block.squared().times(softness))
-            return abs(curvatures) * sizes > _NEGLIGIBLE_ROW
-
+        curvatures = _diagonals(self, params)[:, 0]
+        matters = functools.partial(_rows_that_matter, self, abs(curvatures))
         matrix, kept = self.matrix.thinned(matters, curvatures)
         return functools.partial(_scalar_product, self.replace(matrix=matrix), kept)
 
@@ -276,6 +271,17 @@ def _scalar_product(objective: LinearObjective, curvatures: Any, vector: Any) ->
 
     summed = objective.matrix.total(visit, curvatures)
     return objective.gradient_from(summed) + objective.penalty() * vector
+
+
+def _rows_that_matter(objective: LinearObjective, curvatures: np.ndarray) -> np.ndarray:
+    """A row is weighed against the penalty or, in a free column, against all the rows."""
+    matrix, penalty = objective.matrix, objective.penalty()
+    diagonal = matrix.total(lambda block, part: block.squared().transposed_times(part), curvatures)
+    softness = 1 / np.where(penalty > 0, penalty, diagonal)
+    shares = curvatures * matrix.each_row(lambda block, _: block.squared().times(softness))
+    order, matters = np.argsort(shares), np.ones(len(shares), bool)
+    matters[order[np.cumsum(shares[order]) <= _NEGLIGIBLE_SHARE]] = False
+    return matters
 
 
 @a_pass

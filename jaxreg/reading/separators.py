@@ -1,6 +1,7 @@
 """Finding which character separates the cells."""
 
 import io
+import itertools
 import re
 from typing import NamedTuple
 
@@ -12,7 +13,6 @@ from jaxreg.reading.outline import Row, sampled, usual_width
 _PLAIN, _DOUBTFUL = "\t;|", ", "
 _is_remark = re.compile(r"#[\w ]{1,40}: ").match  # such as "# Source: census"
 _holds_separator = re.compile("[,;|]").search
-_has_decimal_comma = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?").fullmatch
 
 
 def sample_of(head: str, separator: str, source: str, options: Options) -> list[Row]:
@@ -45,23 +45,22 @@ def find_separator(head: str, source: str, options: Options) -> str:
     if tabs.splits and (tabs.even_rows, has_text) > (spaces.even_rows, False):
         del merits[" "]
     best = max(merits, key=merits.__getitem__)
-    if best == "," and _may_be_one_column(rows := sample_of(head, "\t", source, options)):
-        if options.decimal == ",":
-            return "\t"
-        if options.decimal is None:
-            raise ValueError(
-                f"{source} may have one column, {rows[0].cells[0][:80]!r}, with decimal commas, or "
-                "two columns; pass --decimal , or --separator ,"
-            )
+    if best != "," or len(options.names or ()) > 1 or options.decimal == ".":
+        return best
+    texts = [" ".join(line.cells) for line in sample_of(head, "\t", source, options)]
+    titles = list(itertools.takewhile(cells.is_word, texts))
+    marked = [text for text in texts[max(len(titles) - 1, 0) :] if "," in text]
+    if not (marked and all(map(cells.is_number, marked))):
+        return best
+    if options.decimal == ",":
+        return "\t"
+    # One name over lines such as 7,5 may as well be a title over two columns.
+    if titles and not titles[-1].startswith("#"):
+        raise ValueError(
+            f"{source} may have one column, {titles[-1][:80]!r}, with decimal commas, or two "
+            "columns; pass --decimal , or --separator ,"
+        )
     return best
-
-
-def _may_be_one_column(lines: list[Row]) -> bool:
-    """Whether one name stands over lines such as 7,5. It could be a title, or skip row numbers."""
-    texts = [" ".join(line.cells) for line in lines]
-    if 2 * len([*filter(_has_decimal_comma, texts[1:])]) <= len(texts[1:]):
-        return False
-    return cells.is_word(texts[0]) and "," not in texts[0] and not texts[0].startswith("#")
 
 
 def _merit(head: str, separator: str, source: str, options: Options) -> _Merit:

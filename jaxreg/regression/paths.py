@@ -224,13 +224,13 @@ def _in_turn(problem: Problem, penalties: Penalties, request: Request) -> Outcom
     return Outcomes.joined([results[index] for index in range(len(results))])
 
 
-def _foreseen(solved: list[tuple[float, np.ndarray]], strength: float, is_sparse: bool) -> Any:
+def _foreseen(solved: list[tuple[float, np.ndarray]], strength: float, has_l1: bool) -> Any:
     """A start: the line through the last two solutions, or else the last one."""
     if len(solved) < 2 or not solved[0][0] > solved[1][0] >= strength:
         return solved[-1][1] if solved else None
     (before, earlier), (last, params) = solved
     ahead = params + float(min((last - strength) / (before - last), 1)) * (params - earlier)
-    return np.where(ahead * params > 0, ahead, 0) if is_sparse else ahead
+    return np.where(ahead * params > 0, ahead, 0) if has_l1 else ahead
 
 
 def follow_each(

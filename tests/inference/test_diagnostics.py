@@ -1,5 +1,6 @@
 """Residuals, influence, the summary's figures, and separation in part."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -161,3 +162,15 @@ def test_a_level_that_lacks_one_class(own, rows):
     gap = fit.estimate(lambda p: p["1: a"] - p["0: a"])
     close([gap.estimate[0], gap.std_error[0]], [peer.params.values[0, 0], peer.bse.values[0, 0]])
     assert "No finite estimate: 0: g[r], 1: g[r], 2: g[r]." in fit.summary().notes
+
+
+def test_deviance_of_a_cross_entropy_that_overflows_far_out():
+    def textbook(z, y):
+        return -y * jnp.log(jax.nn.sigmoid(z)) - (1 - y) * jnp.log(1 - jax.nn.sigmoid(z))
+
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        X = random.standard_normal((200, 3))
+        y = 1.0 * (random.random(200) < 1 / (1 + np.exp(-2 * X[:, 0])))
+        fit = jaxreg.fit(textbook, X, y)
+        assert np.sum(fit.residuals("deviance") ** 2) == pytest.approx(2 * fit.value)

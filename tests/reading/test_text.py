@@ -139,7 +139,7 @@ def test_missing_values_even_in_the_first_row(spelling, read, values):
         ("x;y\n" + "1;2\n2;2,5\n" * 3 + "9;13,5\n", "line 8.* totals"),
         ("1,x,0\n2,3,1\n4,5,1\n", "line 1.*--header or --no-header"),
         ("x\n7,5\n2,25\n3,5\n", "one column, 'x', with decimal commas.*--decimal"),
-        ("x\n1,5\n2\n3,5\n", "one column, 'x', with decimal commas.*--decimal"),
+        ("Doses\nx\n1,5\n2\n3\n4,5\n", "one column, 'x', with decimal commas.*--decimal"),
         ("a,oops\nb,3\na,5\n", "line 1.*--header or --no-header"),
     ],
 )
@@ -149,6 +149,8 @@ def test_what_cannot_be_read_is_named(content, cause, read, values):
 
 
 def test_one_column_with_decimal_commas(read, values):
+    assert values(read("420\n5,25\n1.901,5\n", decimal=",")) == {"column 1": [420, 5.25, 1901.5]}
+    assert values(read("Doses\nx,y\n1,5\n2,5\n3,4\n")) == {"x": [1, 2, 3], "y": [5, 5, 4]}
     assert values(read("x\n1,5\n2,25\n3,5\n", decimal=",")) == {"x": [1.5, 2.25, 3.5]}
     assert list(values(read("x\n1,5\n2,25\n", separator=",")).values()) == [[1, 2], [5, 25]]
 

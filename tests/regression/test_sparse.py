@@ -1,3 +1,5 @@
+import pickle
+
 import jax
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ from sklearn.linear_model import Lasso, Ridge
 
 import jaxreg
 from jaxreg import losses
-from tests.references import K, L, Y, logistic_derivatives
+from tests.references import K, L, Y, logistic_derivatives, users_logistic
 
 GENERATOR = np.random.default_rng(0)
 RARE = np.array([0, 0, 3, 0, 0, 0, 0, 1])
@@ -61,6 +63,27 @@ def test_coefficients_that_all_but_vanish_do_not_prolong_the_fit():
     assert fit.converged
     assert fit.steps < 30
     np.testing.assert_allclose(X.T @ (fit.predict(X) - y) + fit.coef, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("free", [0, 100])
+def test_rows_that_matter_only_together_still_guide_the_steps(free):
+    random = np.random.default_rng(0)
+    X = sp.random_array((20_000, 2500), density=0.004, format="csr", rng=random)
+    y = random.random(20_000) < 1 / (1 + np.exp(3 - X @ random.standard_normal(2500)))
+    factors = 1.0 * (np.arange(2500) >= free)
+    fit = jaxreg.fit(losses.squared, X, y, l2=1e3, penalty_weights=factors)
+    assert fit.converged
+    assert fit.steps < 12
+    np.testing.assert_allclose(X.T @ (fit.predict(X) - y), -1e3 * factors * fit.coef, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [sp.csr_array, np.asarray])
+def test_a_problem_that_was_solved_can_be_pickled(form):
+    problem = jaxreg.Problem(users_logistic, form(np.c_[K, RARE]), Y, l2=1)
+    first = jaxreg.minimize(problem).params
+    np.testing.assert_array_equal(
+        jaxreg.minimize(pickle.loads(pickle.dumps(problem))).params, first
+    )
 
 
 def test_wide_lasso_and_ridge_agree_with_scikit_learn():

@@ -54,6 +54,15 @@ def test_a_large_table_takes_few_passes_however_wide(columns):
     assert fit.passes <= 9
 
 
+@pytest.mark.parametrize("unit", [1e18, 1e-30])
+def test_units_that_float32_cannot_square_cost_few_steps(unit):
+    X, y = table("independent")
+    units = np.append(unit, np.ones(19))
+    fit = jaxreg.fit(users_logistic, X * units, y)
+    assert_six_digits(fit.coef * units, logistic_by_irls(X, y, 0)[:-1])
+    assert fit.steps <= 9
+
+
 def test_hessians_in_float32_do_not_reach_the_answer():
     X, y = table("raw", 20_000, 200)
     assert_six_digits(jaxreg.fit(users_logistic, X, y, l2=1).params, logistic_by_irls(X, y, 1))

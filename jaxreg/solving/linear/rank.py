@@ -94,7 +94,7 @@ def is_clearly_regular(gram: np.ndarray, coarse: bool = False) -> bool:
     """Whether a Gram matrix, once scaled, has no eigenvalue near zero."""
     lowered = gram.copy()
     lowered.flat[:: len(gram) + 1] *= 1 - 10 * max(weak_curvature(gram), coarse * _COARSE_FLOOR)
-    return bool(np.isfinite(cholesky(lowered)[-1, -1]))
+    return bool(np.isfinite(cholesky(lowered).diagonal()).all())
 
 
 def _presence(objective: LinearObjective, rows: Rows) -> Any:

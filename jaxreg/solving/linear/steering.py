@@ -14,6 +14,7 @@ from jaxreg.objectives.point import Point
 from jaxreg.optimizers.active_set import definite_system, minimise_model
 from jaxreg.optimizers.lbfgs import LBFGS, two_loops
 from jaxreg.runtime.linalg import Subsystems, cho_solve, cholesky
+from jaxreg.solving.linear.rank import is_clearly_regular
 from jaxreg.solving.progress import Trail
 
 # A whole run usually takes fewer steps than this, so no pair is lost.
@@ -25,6 +26,8 @@ _SLOW, _SLOW_WITH_SAMPLE = 0.01, 0.3
 # Once a step's gain is this share of the parameters' own, the Hessian has all but stopped changing.
 # One from all the rows then makes the gain fall by the second factor a step.
 _SETTLED, _RATE_WITH_ALL_ROWS = 1e-3, 1e-5
+# It must be right to `tol` too, and is usually about this share of them all.
+_SMALLEST_PARAMETER = 1e-3
 
 
 class Steering:
@@ -75,10 +78,8 @@ class Steering:
         That Hessian is coarse, and only guides the steps: the test still takes the sample's.
         """
         if self._may_sharpen and self._pays_to_sharpen(params, tol):
-            point, self.gram = self._whole.replace(coarse=True).at_with_gram(params)
-            self._may_sharpen, self._age, self._pairs, self._formed_at = False, 0, None, None
-            self._sharpened_at = params
-            self._factorise()
+            self._may_sharpen = False
+            point = self._sharpened(params)
         else:
             point = self._whole.at(params)
         return point if self._nonsmooth is None else self._nonsmooth.added_to(point)
@@ -152,11 +153,25 @@ class Steering:
         whole = self._whole
         # Under a sample's Hessian, the gain falls by about the square of that Hessian's error.
         rate = 2 * whole.matrix.columns / self._witness.matrix.rows
-        left = rate * self._gains[1] / (params @ self.hessian @ params)
-        # The smallest parameter is some hundreds of times smaller than all together.
-        way = np.log((1e-3 * tol) ** 2 / left)
-        saved = way / np.log(rate) - way / np.log(_RATE_WITH_ALL_ROWS)
-        return bool(left < _SETTLED and saved * _pass_cost(whole) > _gram_cost(whole) / 2)
+        next_gain = rate * self._gains[1] / (params @ self.hessian @ params)
+        fall = np.log((_SMALLEST_PARAMETER * tol) ** 2 / next_gain)
+        saved_passes = fall / np.log(rate) - fall / np.log(_RATE_WITH_ALL_ROWS)
+        cost = _gram_cost(whole) / 2 / _pass_cost(whole)  # float32 halves it
+        return bool(next_gain < _SETTLED and saved_passes > cost)
+
+    def _sharpened(self, params: Any) -> Point:
+        """The sample's Hessian stays if float32 has too few digits, or too little range."""
+        if not is_clearly_regular(self.hessian, coarse=True):
+            return self._whole.at(params)
+        sampled = self.gram
+        point, self.gram = self._whole.replace(coarse=True).at_with_gram(params)
+        self._factorise()
+        if is_clearly_regular(self.hessian, coarse=True):
+            self._age, self._pairs, self._sharpened_at = 0, None, params
+        else:
+            self.gram = sampled
+            self._factorise()
+        return point
 
     def _factorise(self) -> None:
         whole = self._whole
