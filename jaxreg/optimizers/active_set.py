@@ -49,7 +49,8 @@ def minimise_model(system: Subsystems, grad: Any, start: Any, nonsmooth: Nonsmoo
         params, grad, rests, pulls, rounds = state
         room = xp.minimum(_LEAST_JOINING + xp.count_nonzero(~rests) // 2, len(pulls))
         is_crowded = xp.count_nonzero(pulls) > room
-        joins = pulls > cond(is_crowded, lambda: xp.sort(pulls)[-room - 1], lambda: 0 * pulls[0])
+        least = cond(is_crowded, lambda: xp.sort(pulls)[-room], lambda: 0 * pulls[0])
+        joins = (pulls >= least) & (pulls > 0)  # copies of one column tie, and join together
         # A parameter at zero takes the sign that its slope sends it toward.
         signs = xp.sign(xp.where(params == 0, -grad, params))
         lower, upper = nonsmooth.piece_around(signs)

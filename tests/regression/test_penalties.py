@@ -120,3 +120,13 @@ def test_automatic_l1_with_only_extra_parameters_free():
     found = jaxreg.path(loss, X, y, intercept=False, l1="auto")
     assert not found.coef[0].any()
     assert jaxreg.fit(loss, X, y, intercept=False, l1=0.99 * found.l1[0]).coef.any()
+
+
+@pytest.mark.parametrize("optimizer", [None, jaxreg.ProximalNewton()])
+def test_a_lasso_on_many_copies_of_one_column(optimizer):
+    """Copies share their coefficient at no cost, so the minimum is that of a single one."""
+    x, y = np.array([-1.0, 0, 1, 0]), np.array([1.0, 3, 5, 3])
+    X = np.repeat(x[:, None], 40, axis=1)
+    fit = jaxreg.fit(losses.squared, X, y, l1=1, optimizer=optimizer)
+    assert fit.converged
+    assert fit.coef.sum() == pytest.approx((x @ y - 1) / (x @ x))
