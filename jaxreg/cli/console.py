@@ -29,7 +29,7 @@ class CommandWording(Wording):
         return self.option(name)
 
     def loss(self, name: str) -> str:
-        return self.option("loss", name)
+        return self.option("loss", name.replace("_", "-"))
 
     def optimizer(self, name: str | None) -> str:
         names = {None: "default", "ProximalNewton": "proximal-newton"}

@@ -58,7 +58,7 @@ def find_separator(head: str, source: str, options: Options) -> str:
     if titles and not titles[-1].startswith("#"):
         raise ValueError(
             f"{source} may have one column, {titles[-1][:80]!r}, with decimal commas, or two "
-            "columns; pass --decimal , or --separator ,"
+            "columns; pass --decimal ',' or --separator ','."
         )
     return best
 
