@@ -34,11 +34,8 @@ class DenseData(NamedTuple):
     def breast_cancer(cls, loss: str | None) -> "DenseData":
         # Importing scikit-learn would take a tenth of the command's time.
         path = metadata.distribution("scikit-learn").locate_file(_BREAST_CANCER)
-        table, source = (
-            np.loadtxt(str(path), delimiter=",", skiprows=1),
-            "scikit-learn's breast-cancer data",
-        )
-        labels = ["malignant", "benign"]
+        table = np.loadtxt(str(path), delimiter=",", skiprows=1)
+        source, labels = "scikit-learn's breast-cancer data", ["malignant", "benign"]
         column = pl.Series("diagnosis", np.take(labels, table[:, -1].astype(int)), pl.Enum(labels))
         names = [*(f"feature {j}" for j in range(1, table.shape[1])), column.name]
         return cls(source, table[:, :-1], names, Target.of(column, source, loss), [])

@@ -8,7 +8,7 @@ import numpy as np
 from jaxreg.inference.rows import FittedRows
 from jaxreg.runtime.precision import epsilon
 
-# A limit takes under 10 steps, and a kink about 100.
+# A kink takes the most steps, about 100.
 _MOST_STEPS = 300
 _TRIED_ROWS = 64
 

@@ -93,14 +93,11 @@ class NewtonCG(Newton):
     def direction(self, objective: Objective, point: Point, memory: Any) -> Any:
         xp = library()
         units, product = self.system(objective, point)
-        scale, solve = (
-            units.scale,
-            truncated_solve(objective, point, memory, np.inf, units, product),
-        )
+        solve = truncated_solve(objective, point, memory, units=units, product=product)
         # The length that the direction would have if its curvature were positive.
         slope = solve.residual @ solve.direction / (solve.direction @ solve.direction)
         onward = xp.where(solve.curvature < 0, slope / -solve.curvature, 1) * solve.direction
-        step = (solve.step + xp.where(solve.blocked, onward, 0)) / scale
+        step = (solve.step + xp.where(solve.blocked, onward, 0)) / units.scale
         reach = 1e-3 * xp.maximum(xp.linalg.norm(point.params), 1)
         return step + reach * escape_from_saddle(objective, point, step)
 
