@@ -21,6 +21,8 @@ _MOST_COPIED, _MOST_PRODUCTS = 2**19, 2**23
 _MOST_REMEMBERED = 2**21
 # Centring by algebra loses the digits of a column's distance from zero, in units of its spread.
 _MOST_OFFSET = 256
+# NumPy's `@` keeps Python's lock, and so stops the other threads, unless its result is larger.
+_MOST_ENTRIES_UNDER_LOCK = 500
 
 
 class HostBlock(Block):
@@ -35,6 +37,9 @@ class HostBlock(Block):
         product = self.stored @ slopes.T
         product += level if self.shift is None else level - slopes @ self.shift
         return product
+
+    def times_features(self, per_row: np.ndarray) -> np.ndarray:
+        return _over_rows(per_row, self.stored)
 
     def transposed_times(self, per_row: np.ndarray) -> np.ndarray:
         product = super().transposed_times(per_row)
@@ -104,19 +109,33 @@ class WholeBlock(HostBlock):
         return products, places
 
 
+def _over_rows(left: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`left.T @ rows`, while other threads run."""
+    if rows.flags.forc:
+        return np.dot(left.T, rows)
+    # `dot` would copy a block of a column-major X. Products in pieces make a larger result.
+    count, width = len(rows), rows.shape[1]
+    pieces = _MOST_ENTRIES_UNDER_LOCK // max(left[:1].size * width, 1) + 1
+    even = count - count % pieces
+    lefts, rights = (a[:even].reshape(pieces, even // pieces, a[:1].size) for a in (left, rows))
+    rest = left[even:].T @ rows[even:]
+    return (lefts.mT @ rights).sum(axis=0).reshape(rest.shape) + rest
+
+
 def _weighted_products(rows: np.ndarray, weights: np.ndarray, with_sums: bool) -> tuple[Any, Any]:
     """AᵀWA and Aᵀw in the weights' type. For weights of one sign, BLAS does half the work."""
     least, most, dtype = weights.min(), weights.max(), weights.dtype
     if least == most:
         rows = rows.astype(dtype, copy=False)
-        return most * (rows.T @ rows), weights @ rows if with_sums else None
-    if least < 0 < most:
+        square = most * _over_rows(rows, rows)
+    elif least < 0 < most:
         rows = rows.astype(dtype, copy=False)
-        return (rows.T * weights) @ rows, weights @ rows if with_sums else None
-    roots, sign = np.sqrt(np.abs(weights)), 1 if most > 0 else -1
-    rooted = np.multiply(rows, roots[:, None], dtype=dtype)
-    square = rooted.T @ rooted
-    return square if sign > 0 else -square, sign * (roots @ rooted) if with_sums else None
+        square = _over_rows(rows * weights[:, None], rows)
+    else:
+        roots, sign = np.sqrt(np.abs(weights)), 1 if most > 0 else -1
+        rows, weights = np.multiply(rows, roots[:, None], dtype=dtype), sign * roots
+        square = sign * _over_rows(rows, rows)
+    return square, _over_rows(weights, rows) if with_sums else None
 
 
 class HostMatrix(DesignMatrix):
