@@ -24,6 +24,8 @@ class Units(NamedTuple):
     least: Any = -1.0
     #: An approximate inverse, in those units.
     correct: Product | None = None
+    #: Parameters that are all but independent of the others, as a penalty alone holds them.
+    apart: Any = np.False_
 
 
 class Krylov(NamedTuple):

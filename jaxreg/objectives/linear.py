@@ -19,8 +19,8 @@ from jaxreg.objectives.exact import exact_gradient
 from jaxreg.objectives.gram import Gram
 from jaxreg.objectives.krylov import Product, Units
 from jaxreg.objectives.point import Line, Point, Trial
-from jaxreg.objectives.preconditioning import overlap_correction
-from jaxreg.objectives.rows import MOST_CURVED_WIDTH, Rows, Terms
+from jaxreg.objectives.preconditioning import apart_from_shifts, overlap_correction
+from jaxreg.objectives.rows import MOST_CURVED_WIDTH, Rows, Terms, bent
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.arrays import library, scattered
 from jaxreg.runtime.precision import epsilon
@@ -28,6 +28,10 @@ from jaxreg.runtime.precision import epsilon
 # Rows that hold this share of the curvature, all together, are left out of a rough product. Each
 # Newton step then leaves at most about that share of its way, and usually far less.
 _NEGLIGIBLE_SHARE = 0.1
+# Up to this many numbers, each row's matrix of curvatures is kept from one product to the next.
+_MOST_KEPT = 2**24
+# Rows that add under this share to a penalty's curvature tie its parameter to no other.
+_FAINT = 1e-3
 
 
 class LinearObjective(RowObjective):
@@ -53,6 +57,13 @@ class LinearObjective(RowObjective):
     @property
     def is_quadratic(self) -> bool:
         return self.loss.is_quadratic
+
+    @property
+    def keeps_curvatures(self) -> bool:
+        """Whether `hessian_product` evaluates the loss just once, for all its vectors."""
+        width = self.loss.width
+        has_room = width <= MOST_CURVED_WIDTH and self.matrix.rows * width**2 <= _MOST_KEPT
+        return self.loss.is_scalar or (self.on_host and has_room)
 
     @functools.cached_property
     def arrangement(self) -> Arrangement:
@@ -121,18 +132,23 @@ class LinearObjective(RowObjective):
         return self.gradient_from(self.matrix.total(visit, self.rows)) + self.penalty() * vector
 
     def hessian_product(self, params: Any) -> Product:
-        if not self.loss.is_scalar:
-            return super().hessian_product(params)  # a matrix for each row is too much to keep
-        return functools.partial(_scalar_product, self, _diagonals(self, params)[:, 0])
+        if self.loss.is_scalar:
+            return functools.partial(_product, self, _diagonals(self, params)[:, 0])
+        if not self.keeps_curvatures:
+            return super().hessian_product(params)
+        curvatures = self.matrix.each_row(
+            lambda block, rows: self.row_terms(block, rows, params).curvatures, self.rows
+        )
+        return functools.partial(_product, self, curvatures)
 
-    def rough_product(self, params: Any) -> Product:
+    def rough_product(self, params: Any, scale: Any) -> Product:
         """Rows that a model has all but learnt, such as long documents, have no curvature left."""
         if not (self.loss.is_scalar and self.on_host and self.l2 > 0):
             return self.hessian_product(params)
         curvatures = _diagonals(self, params)[:, 0]
-        matters = functools.partial(_rows_that_matter, self, abs(curvatures))
+        matters = functools.partial(_rows_that_matter, self, abs(curvatures), scale)
         matrix, kept = self.matrix.thinned(matters, curvatures)
-        return functools.partial(_scalar_product, self.replace(matrix=matrix), kept)
+        return functools.partial(_product, self.replace(matrix=matrix), kept)
 
     def units(self, params: Any) -> Units:
         diagonal, totals, least, overlaps = _overlaps(self, params)
@@ -142,11 +158,14 @@ class LinearObjective(RowObjective):
         correct = overlap_correction(
             self.arrangement, self.matrix, overlaps, usable, self.penalty()
         )
+        if correct is not None and self.ignores_shifts:
+            correct = apart_from_shifts(self.arrangement, correct, usable)
         is_convex = self.loss.is_scalar & (least >= 0)
         reach = self._column_norms(diagonal, totals) / usable
         lightest = self.l2_factors[: self.arrangement.coefficients].min(initial=np.inf)
         least = self.l2 * xp.where(lightest < np.inf, lightest, 1)
-        return Units(scale, reach, xp.where(is_convex, least, -1), correct)
+        apart = diagonal < _FAINT * self.penalty()
+        return Units(scale, reach, xp.where(is_convex, least, -1), correct, apart)
 
     def hessian(self, params: Any) -> Any:
         gram = self.gram(params)[0]
@@ -264,20 +283,19 @@ def _diagonals(objective: LinearObjective, params: Any) -> Any:
 
 
 @a_pass
-def _scalar_product(objective: LinearObjective, curvatures: Any, vector: Any) -> Any:
+def _product(objective: LinearObjective, curvatures: Any, vector: Any) -> Any:
     def visit(block: Block, curvatures: Any) -> Any:
         change, pull_back = objective.predict(block, vector)
-        return pull_back(curvatures * change)
+        return pull_back(bent(curvatures, change))
 
     summed = objective.matrix.total(visit, curvatures)
     return objective.gradient_from(summed) + objective.penalty() * vector
 
 
-def _rows_that_matter(objective: LinearObjective, curvatures: np.ndarray) -> np.ndarray:
+def _rows_that_matter(objective: LinearObjective, curvatures: Any, scale: Any) -> np.ndarray:
     """A row is weighed against the penalty or, in a free column, against all the rows."""
     matrix, penalty = objective.matrix, objective.penalty()
-    diagonal = matrix.total(lambda block, part: block.squared().transposed_times(part), curvatures)
-    softness = 1 / np.where(penalty > 0, penalty, diagonal)
+    softness = 1 / np.where(penalty > 0, penalty, scale**2)
     shares = curvatures * matrix.each_row(lambda block, _: block.squared().times(softness))
     order, matters = np.argsort(shares), np.ones(len(shares), bool)
     matters[order[np.cumsum(shares[order]) <= _NEGLIGIBLE_SHARE]] = False

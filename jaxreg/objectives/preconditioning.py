@@ -43,10 +43,35 @@ def overlap_correction(
     floor = arrangement.table(penalty) / units**2
     left = xp.where(floor > 0, floor + _TRUST * xp.maximum(left - floor, 0), left) / is_light
 
+    places = np.arange(matrix.columns)
+    places[heavy] = matrix.columns + np.arange(len(heavy))
+
     def correct(vector: Any) -> Any:
         table = arrangement.table(vector)
         light = (table - (table[:, None, heavy] @ shares)[:, 0]) / left
         of_heavy = inverse @ table[:, heavy, None] - shares @ light[..., None]
-        return arrangement.joined(light + of_heavy[..., 0] @ axes, arrangement.extra(vector))
+        solved = xp.hstack([light, of_heavy[..., 0]]).take(places, axis=1)
+        return arrangement.joined(solved, arrangement.extra(vector))
 
     return correct
+
+
+def apart_from_shifts(arrangement: Arrangement, correct: Product, scale: Any) -> Product:
+    """`correct`, for a loss that stays the same when all the outputs move together.
+
+    Such a shift has only the penalty's curvature, and the gradient has no part in it. Correcting
+    each output on its own would give it one, which takes many steps to remove.
+    """
+    stiffness = (arrangement.table(scale) ** 2).mean(axis=0)
+
+    def shift_of(vector: Any, divisor: Any = 1) -> Any:
+        table = arrangement.table(vector)
+        shift = library().broadcast_to(table.mean(axis=0) / divisor, table.shape)
+        return arrangement.joined(shift, 0 * arrangement.extra(vector))
+
+    def corrected(vector: Any) -> Any:
+        grad = vector * scale
+        step = correct((grad - shift_of(grad)) / scale) / scale
+        return (step - shift_of(step) + shift_of(grad, stiffness)) * scale
+
+    return corrected

@@ -171,6 +171,13 @@ class Terms(NamedTuple):
     curvatures: Any = None
 
 
+def bent(curvatures: Any, changes: Any) -> Any:
+    """Each row's curvature, a number or a matrix, times its change of predictor."""
+    if changes.ndim == 1:
+        return curvatures.reshape(-1) * changes
+    return library().einsum("nij,nj->ni", curvatures, changes)
+
+
 class TracedLoss(Struct):
     """A row's loss and its derivatives, for all the rows of a block."""
 
@@ -203,10 +210,7 @@ class TracedLoss(Struct):
         """Each row's curvature times its change of predictor."""
         if under_transformation() or self.width > MOST_CURVED_WIDTH:
             return self._each_row(_bend, self.width, predictors, rows, changes)[0]
-        curvatures = self.terms(predictors, rows).curvatures
-        return np.einsum("nij,nj->ni", curvatures, changes.reshape(len(changes), -1)).reshape(
-            changes.shape
-        )
+        return bent(self.terms(predictors, rows).curvatures, changes)
 
     def _each_row(self, derive: Any, entries: int, predictors: Any, rows: Rows, *more: Any) -> Any:
         weights = predictors.dtype.type(1) if rows.weights is None else rows.weights

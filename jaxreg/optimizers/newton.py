@@ -112,7 +112,7 @@ class PreconditionedNewtonCG(NewtonCG):
         units = objective.units(point.params)
         objective.charge(1)
         scale = library().where(units.scale == 0, 1, units.scale)
-        return units._replace(scale=scale), objective.uncounted().rough_product(point.params)
+        return units._replace(scale=scale), objective.uncounted().rough_product(point.params, scale)
 
 
 def truncated_solve(

@@ -35,7 +35,7 @@ def in_shares(work: Callable[[int, int], Any], count: int, most_shares: int = CO
         with jax.default_device(device), full_precision():  # neither passes between threads
             return work(*share)
 
-    with _one_blas_thread:
+    with one_blas_thread:
         pending = [_workers.submit(in_worker, share) for share in others]
         return [work(*first), *(future.result() for future in pending)]
 
@@ -59,7 +59,7 @@ class _OneBlasThread:
                 self._limit.restore_original_limits()
 
 
-_one_blas_thread = _OneBlasThread()
+one_blas_thread = _OneBlasThread()
 
 
 @contextlib.contextmanager
@@ -70,5 +70,5 @@ def threads_for(size: int, rows: int = 0) -> Iterator[None]:
     small calls between the two has been ten times slower than using no threads.
     """
     is_tiny = size * max(size, rows // 8) < _NEVER_THREADED**2
-    with contextlib.nullcontext() if is_tiny or size >= _WORTH_THREADS else _one_blas_thread:
+    with contextlib.nullcontext() if is_tiny or size >= _WORTH_THREADS else one_blas_thread:
         yield

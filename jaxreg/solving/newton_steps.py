@@ -191,13 +191,15 @@ def by_products(objective: Objective, trail: Trail, tol: Any) -> NewtonStep:
         scaled_product, grad, tolerance, _MAX_PRODUCTS, too_long, limit, units.correct
     )
     solved = xp.linalg.norm(found.residual) <= tolerance
-    change = abs(objective.users_params(found.step / scale))
+    # Those parameters can be far too small to show in the residual's norm, but are simply solved.
+    step = (found.step + xp.where(units.apart & solved, found.residual, 0)) / scale
+    change = abs(objective.users_params(step))
     is_short = solved & (change <= tol * xp.maximum(size, may_vanish * trail.extent)).all()
     downward, searched = downward_direction(
         scaled_product, params, is_short & (least < 0), units.correct
     )
     return NewtonStep(
-        step=found.step / scale,
+        step=step,
         scale=scale,
         resolution=resolution,
         blur=_blur_of_level(objective, point, spread, scale),

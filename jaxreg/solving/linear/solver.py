@@ -26,8 +26,9 @@ from jaxreg.optimizers.lbfgs import LBFGS
 from jaxreg.optimizers.momentum import FISTA
 from jaxreg.optimizers.newton import Newton, PreconditionedNewtonCG
 from jaxreg.optimizers.proximal_newton import ProximalNewton
-from jaxreg.runtime.threads import threads_for
+from jaxreg.runtime.threads import one_blas_thread, threads_for
 from jaxreg.solving.defaults import MOST_PROXIMAL_NEWTON_SIZE
+from jaxreg.solving.linear.approach import approaching
 from jaxreg.solving.linear.moments import Moments
 from jaxreg.solving.linear.polishing import polished
 from jaxreg.solving.linear.quick import quickly
@@ -208,21 +209,37 @@ class LinearSolver:
         start = self._start(None)
         if self._has_free_columns and self.design is None and can_find_rank(self._problem, smooth):
             self.design = examine(smooth)
-        if self._task.nonsmooth is not None:
+        with one_blas_thread:  # nothing large is factorised, and the passes need every core
+            if self._task.nonsmooth is None:
+                return self._smoothly_by_products(smooth, start)
             few = len(start) <= DENSE_SIZE
             return self._run(ProximalNewton() if few else FISTA(), smooth, start, dense=few)
-        last = self._run(PreconditionedNewtonCG(Wolfe()), smooth, start, dense=False)
-        if last.status in FINAL or self._journal.is_spent or self._runs_away(last):
+
+    def _smoothly_by_products(self, smooth: LinearObjective, start: Any) -> Stride:
+        journal, is_near = self._journal, self._task.start_is_given
+        if not (is_near or smooth.keeps_curvatures):  # a product costs more than a gradient
+            last = journal.follow(smooth, approaching(smooth, start, journal.limits.tol))
+            if last.status != RUNNING:
+                return last
+            start, is_near = last.trail.point.params, True
+        last = self._run(PreconditionedNewtonCG(Wolfe()), smooth, start, False, is_near=is_near)
+        if last.status in FINAL or journal.is_spent or self._runs_away(last):
             return last
         return self._run(LBFGS(), smooth, last.trail.point.params, dense=False)
 
     def _run(
-        self, optimizer: Optimizer, smooth: Objective, start: Any, dense: bool = True, most: int = 0
+        self,
+        optimizer: Optimizer,
+        smooth: Objective,
+        start: Any,
+        dense: bool = True,
+        most: int = 0,
+        is_near: bool = False,
     ) -> Stride:
         objective, journal = self._whole(smooth), self._journal
         optimizer = optimizer.ready_to_compile(start.dtype)
         # Each of a few last steps may be the one. A dense start has come from the quick stage.
-        tested = most or int(dense or self._task.start_is_given) - 1
+        tested = most or int(dense or is_near or self._task.start_is_given) - 1
         stage = carefully(objective, optimizer, start, journal.limits.tol, dense, tested)
         last = journal.follow(objective, stage, most or optimizer.default_max_steps)
         gave_up = most and last.status == RUNNING and not journal.is_spent
