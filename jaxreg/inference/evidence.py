@@ -145,9 +145,14 @@ class TrainingEvidence:
     def _open_directions(self) -> np.ndarray:
         return open_directions(self.information)
 
-    def _masked(self, covariance: np.ndarray, unknown: Any = False) -> np.ndarray:
+    def _masked(self, covariance: np.ndarray, unknown: Any = False, flat: Any = None) -> np.ndarray:
+        """NaN for the `unknown` parameters too. `flat` replaces the Hessian's flat directions."""
         information, is_open = self.information, self._open_directions.any(axis=0)
-        unknown = unknown | information.held | (information.unidentified & ~is_open)
+        if flat is not None:
+            unknown = unknown | information.moved_by(flat) | (information.redundant & ~is_open)
+        else:
+            unknown = unknown | (information.unidentified & (information.is_flat | ~is_open))
+        unknown = unknown | information.held
         return np.where(unknown | unknown[:, None], np.nan, covariance)
 
     @property
@@ -175,16 +180,14 @@ class TrainingEvidence:
         found = bootstrap_params(self.inputs, self._found, self.bounds, clusters, draws, seed)
         covariance, information = np.atleast_2d(np.cov(found, rowvar=False)), self.information
         if information.is_flat and self.needs_smoothing():  # the Hessian would blank every error
-            flat = Smoothed.of(information, self._are_counts)[1]
-            return information.masked(covariance, flat=information.users_rows(flat))
+            return self._masked(covariance, flat=Smoothed.of(information, self._are_counts)[1])
         return self._masked(covariance)
 
     def _smoothed_covariance(self, clusters: np.ndarray | None) -> np.ndarray:
-        information = self.information
-        batches, flat = Smoothed.of(information, self._are_counts)
+        batches, flat = Smoothed.of(self.information, self._are_counts)
         sandwich = self._sandwich(batches, clusters)
         covariance, unknown = self._corrected(sandwich, "HC3" if clusters is None else "HC1")
-        return information.masked(covariance, unknown, information.users_rows(flat))
+        return self._masked(covariance, unknown, flat)
 
     def _model_covariance(self) -> np.ndarray:
         if self.lacks_mean():

@@ -46,11 +46,12 @@ class Information:
             else self._curvature(problem.free_columns())
         )
         self._require_same_data(params, value, curvature.scale)
-        self._redundant = self.unidentified
+        #: The unidentified parameters that would be so under any loss.
+        self.redundant = self.unidentified
         self.root, flat = self._root_of(curvature, 8)
         #: Whether the loss has no curvature along some direction that changes the predictions.
         self.is_flat = bool(flat.size)
-        self.unidentified = self._redundant | _takes_part(flat)
+        self.unidentified = self.redundant | _takes_part(flat)
 
         shrunk = np.sum(self.root**2 @ self.objective.penalty())
         #: How many parameters the data determine, less what the penalty takes away.
@@ -67,17 +68,12 @@ class Information:
             return summing_to_zero(objective.arrangement, rows, slopes=True)
         return rows
 
-    def masked(
-        self, covariance: np.ndarray, unknown: Any = False, flat: np.ndarray | None = None
-    ) -> np.ndarray:
-        """NaN for the `unknown` parameters too. `flat` replaces the Hessian's flat directions."""
-        if flat is None:
-            unknown = unknown | self.unidentified
-        else:
-            sizes = np.linalg.norm(self.users_rows(self.design_root()), axis=0) if len(flat) else 1
-            unknown = unknown | self._redundant | _takes_part(flat / np.where(sizes, sizes, 1))
-        unknown = unknown | self.held
-        return np.where(unknown | unknown[:, None], np.nan, covariance)
+    def moved_by(self, directions: np.ndarray) -> np.ndarray:
+        """Which parameters take part in some changes of the centred ones, given as rows."""
+        if not len(directions):
+            return np.zeros(len(self.centred), bool)
+        sizes = np.linalg.norm(self.users_rows(self.design_root()), axis=0)
+        return _takes_part(self.users_rows(directions) / np.where(sizes, sizes, 1))
 
     def design_root(self) -> np.ndarray:
         """`root`, if every row's loss had unit curvature."""

@@ -46,8 +46,8 @@ def at_limits(problem: Problem, found: Solved) -> Solved | None:
 def open_directions(information: Information) -> np.ndarray:
     """As rows: those of a linear model's dependent columns, and those that run away."""
     objective, parts = information.objective, [np.zeros((0, len(information.centred)))]
-    is_known = information.unidentified.any() and not information.is_flat
-    if not (is_known and isinstance(objective, LinearObjective)):
+    involved = information.redundant if information.is_flat else information.unidentified
+    if not (involved.any() and isinstance(objective, LinearObjective)):
         return parts[0]
     if isinstance(information, LimitInformation):
         parts.append(information.runaways)
@@ -56,7 +56,7 @@ def open_directions(information: Information) -> np.ndarray:
         parts.append(
             information.users_rows(for_outputs(objective.arrangement, null_space.T, outputs).T)
         )
-    return np.concatenate(parts) * information.unidentified
+    return np.concatenate(parts) * involved
 
 
 class LimitInformation(Information):
@@ -113,7 +113,7 @@ class LimitInformation(Information):
         self.runaways = self.users_rows(axes[~curved]) * np.sqrt(self._weights.mean())
         #: The parameters that have no finite limit.
         self.infinite = np.linalg.norm(shares, axis=0) > _NEGLIGIBLE_SHARE
-        self.unidentified = self._redundant | self.infinite
+        self.unidentified = self.redundant | self.infinite
         runaways = np.linalg.matrix_rank(shares, _NEGLIGIBLE_SHARE) if len(shares) else 0
         shrunk = np.sum(self.root**2 @ self.objective.penalty())
         self.degrees_of_freedom = float(len(self.root) + runaways - shrunk)

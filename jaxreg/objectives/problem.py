@@ -16,13 +16,13 @@ from jaxreg.matrices.features import require_finite_rows
 from jaxreg.matrices.storage import Storage
 from jaxreg.objectives.arrangement import Arrangement
 from jaxreg.objectives.data import Data, checked_weights
+from jaxreg.objectives.first_look import FirstLook
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.model import ModelObjective, OnlyCounted, RowModel
-from jaxreg.objectives.opening import Opening
 from jaxreg.objectives.penalties import PenaltyFactors, checked_penalty_weights, deviations
 from jaxreg.objectives.rows import RowFunction, Rows
 from jaxreg.objectives.rowwise import RowObjective
-from jaxreg.objectives.sampling import EVEN_SAMPLE_SIZE, sample_of, sample_size, unusualness
+from jaxreg.objectives.sampling import sample_size
 from jaxreg.runtime.arrays import library
 from jaxreg.runtime.checks import real_array, require_finite, require_number
 from jaxreg.runtime.compiling import make_room
@@ -329,15 +329,6 @@ class Problem:
         traced = model.traced(dtype, data.X.shape[1]).on_device()
         return ModelObjective(loss, matrix, rows, l2, factors, traced, model.layout.size)
 
-    def sample(self, objective: LinearObjective) -> dict[str, Any] | None:
-        """The `matrix` and `rows` of a representative sample, if there are enough to gain by it."""
-        size = self._sample_size()
-        if size is not None and self.opening is not None:
-            return sample_of(objective, np.ones(self.data.rows), min(size, EVEN_SAMPLE_SIZE))
-        if size is None or self._unusualness is None:
-            return None
-        return sample_of(objective, self._unusualness, size)
-
     def varied(self, *, y: Any = None, weights: Any = None, **penalties: float) -> Self:
         """The problem with other targets, weights, `l2` or `l1`. It shares this one's X."""
         for name, penalty in penalties.items():
@@ -377,24 +368,20 @@ class Problem:
         vars(self).pop("arrangement", None)
         self._storage = Storage(data.X, data.weights, self.intercept, self.row_loss.row_work)
         self._rows: dict[tuple[Any, ...], Rows] = {}
-        self._unusualness: Any = None
-        self.opening: Opening | None = None
-        if not (self.model or under_transformation()) and self._sample_size():
-            is_checked |= self._look_at_rows()
-        if not is_checked:
+        self.first_look = self._look_at_rows()
+        if not (is_checked or self.first_look.shows_finite):
             require_finite_rows("X", data.X, data.columns)
 
-    def _look_at_rows(self) -> bool:
-        """Whether the pass shows that X is finite."""
-        objective, start = self.objective(), self.default_start()
+    def _look_at_rows(self) -> FirstLook:
+        if self.model or under_transformation():
+            return FirstLook()
+        data, storage = self.data, self._storage
+        size = sample_size(data.rows, self.arrangement.columns, storage.most_sampled_entries)
+        if size is None:
+            return FirstLook()
+        objective = self.objective()
         assert isinstance(objective, LinearObjective)
-        self.opening = Opening.of(objective, start)
-        if self.opening is not None:
-            return bool(np.isfinite(self.opening.gram).all())
-        picks, pilot = self._storage.pilot()
-        targets = np.asarray(self.data.y[picks], objective.rows.targets.dtype)
-        self._unusualness, is_finite = unusualness(objective, start, pilot, targets)
-        return is_finite
+        return FirstLook.of(objective, self.default_start(), storage, data.y, size)
 
     def _deviations(self) -> Any:
         """A matrix with no intercept is not centred, and its sums of squares would cancel."""
@@ -408,11 +395,6 @@ class Problem:
         xp = library_of(factors)
         factors = factors if self.model else xp.tile(factors, self.arrangement.outputs)
         return xp.concatenate([factors, np.zeros(self.size - len(factors), factors.dtype)])
-
-    def _sample_size(self) -> int | None:
-        return sample_size(
-            self.data.rows, self.arrangement.columns, self._storage.most_sampled_entries
-        )
 
     def _rows_beside(self, matrix: DesignMatrix) -> Rows:
         (_, y, weights, offset, *_), loss, dtype = self.data, self.row_loss, matrix.centre.dtype

@@ -17,8 +17,6 @@ from jaxreg.runtime.arrays import library, scattered
 
 #: With fewer rows than this, a pass takes less time than drawing a sample would save.
 LEAST_SAMPLED_ROWS = 20_000
-#: A quadratic loss takes no Hessian from its sample, only the rough size of the rows' terms.
-EVEN_SAMPLE_SIZE = 4096
 # The mean of two squared projections exceeds this many times its own mean in one row of twenty.
 _USUAL_DISTANCE = 3
 # Enough to be drawn for certain. With more, a few rows could take all the draws.

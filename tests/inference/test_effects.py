@@ -253,3 +253,15 @@ def test_units_change_no_answer(own, rows, power, shift):
     else:
         close(other.predict_interval(moved), fit.predict_interval(X))
         close(other.marginal_effects().statistic, fit.marginal_effects().statistic)
+
+
+@pytest.mark.parametrize("loss", [jaxreg.losses.quantile(0.5), jaxreg.losses.huber(0.05)])
+def test_a_dependent_column_changes_no_smoothed_interval(loss):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(301, 3))
+    y, wider = X[:, 0] + random.normal(size=301), np.c_[X, X[:, 0] + X[:, 1]]
+    fit = jaxreg.fit(loss, wider, y)
+    expected = jaxreg.fit(loss, X, y).predict_interval(X[:5], kind="smoothed")
+    np.testing.assert_allclose(fit.predict_interval(wider[:5], kind="smoothed"), expected, 1e-5)
+    assert np.isnan(fit.predict_interval([[1.0, 0, 0, 0]], kind="smoothed")).all()
+    assert np.isnan(fit.covariance("smoothed").diagonal()).tolist() == [1, 1, 0, 1, 0]

@@ -52,17 +52,35 @@ def test_far_too_wide_to_make_dense():
     np.testing.assert_allclose(X.T @ (fit.predict(X) - y) + fit.coef, 0, atol=1e-6)
 
 
-def test_coefficients_that_all_but_vanish_do_not_prolong_the_fit():
-    """A long document is fitted so well that its own words get coefficients like 1e-40."""
+def documents(classes):
+    """A long one is fitted so well that its own words get coefficients like 1e-40."""
     random, rows, columns = np.random.default_rng(1), 1000, 3000
-    lengths, y = np.minimum(random.zipf(1.5, rows) + 3, 2000), random.random(rows) < 0.5
+    lengths = np.minimum(random.zipf(1.5, rows) + 3, 2000)
+    y = classes - 1 - (classes * random.random(rows)).astype(int)
     owners = np.repeat(np.arange(rows), lengths)
     words = (random.zipf(1.3, len(owners)) + 2 * y[owners]) % columns
-    X = sp.csr_array((np.ones(len(owners)), (owners, words)), (rows, columns))
+    return sp.csr_array((np.ones(len(owners)), (owners, words)), (rows, columns)), y
+
+
+def test_coefficients_that_all_but_vanish_do_not_prolong_the_fit():
+    X, y = documents(2)
     fit = jaxreg.fit(losses.logistic, X, y, l2=1)
     assert fit.converged
     assert fit.steps < 30
     np.testing.assert_allclose(X.T @ (fit.predict(X) - y) + fit.coef, 0, atol=1e-6)
+
+
+def test_nor_do_they_among_several_classes():
+    X, y = documents(4)
+    fit = jaxreg.fit(losses.multinomial, X, y, l2=1, max_steps=40)
+    assert fit.converged
+    np.testing.assert_allclose(X.T @ (fit.predict(X) - np.eye(4)[y]) + fit.coef.T, 0, atol=1e-6)
+
+
+def test_one_class_is_found_out_early():
+    X, y = documents(1)
+    with pytest.warns(jaxreg.ConvergenceWarning, match="only one class"):
+        assert jaxreg.fit(losses.logistic, X, y, l2=1).steps <= 50
 
 
 @pytest.mark.parametrize("free", [0, 100])

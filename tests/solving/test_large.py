@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 import jaxreg
 from jaxreg import Status, losses
-from tests.references import logistic_by_irls, users_logistic, with_ones
+from tests.references import logistic_by_irls, logistic_derivatives, users_logistic, with_ones
 
 pytestmark = pytest.mark.slow  # most of these compile a program of their own
 
@@ -107,3 +108,24 @@ def test_every_row_is_checked(row, bad):
     X[row, 3] = bad
     with pytest.raises(ValueError, match=f"row {row}, column 3"):
         jaxreg.Problem(users_logistic, X, y)
+
+
+@pytest.mark.parametrize("columns", [1, 20])
+def test_blocks_of_a_column_major_table(columns):
+    X, y = table("raw", rows=40_003, columns=columns)
+    fit = jaxreg.fit(users_logistic, np.asfortranarray(X), y, l2=1)
+    assert_six_digits(fit.params, logistic_by_irls(X, y, 1))
+    hessian = logistic_derivatives(X, y, fit.params, 1)[1]
+    assert_six_digits(fit.covariance("model"), np.linalg.inv(hessian))
+
+
+def test_many_classes_take_few_passes():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 2))
+    y = np.argmax(X @ random.normal(size=(2, 60)) + random.gumbel(size=(3000, 60)), axis=1)
+    y = np.unique(y, return_inverse=True)[1]
+    fit = jaxreg.fit(losses.multinomial, X, y, l2=1)
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
+    assert fit.converged
+    np.testing.assert_allclose(fit.coef, peer.coef_, rtol=1e-6)
+    assert fit.passes <= 45

@@ -48,7 +48,7 @@ def across_kinks(
     if not (kinks.is_convex and kinks.jumps.any()):
         return None
     with threads_for(len(task.start), smooth.matrix.rows), np.errstate(all="ignore"):
-        drawn = problem.sample(smooth) if smooth.on_host else None
+        drawn = problem.first_look.sample(smooth) if smooth.on_host else None
         design, free = None, problem.free_columns() & (not task.bounded)
         if free.any():  # a penalty or a bound settles dependent columns by itself
             design = examine(smooth, smooth.replace(**drawn) if drawn else None)

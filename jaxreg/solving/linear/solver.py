@@ -110,7 +110,7 @@ class LinearSolver:
             if last.status == Status.CONVERGED:
                 return last
         start = self._start(self._drawn())
-        opening = self._problem.opening
+        opening = self._problem.first_look.opening
         opening = opening if opening and opening.serves(self._smooth, start) else None
         if steering.gram is None or lacks_design:
             self._look_at_columns(start, with_rank, opening and opening.gram)
@@ -176,7 +176,7 @@ class LinearSolver:
         elif self._runs_away(last):
             return last
         elif (smooth := self._resolving(params)).is_quadratic:
-            last = self._run(Newton(1.0), smooth, params, most=_LAST_STEPS)
+            last = self._last_steps(Newton(1.0), smooth, params)
         else:
             # If few rows have curvature, as for Huber's loss, an exact search finds the next.
             last = self._run(Newton(Exact()), smooth, params)
@@ -186,7 +186,7 @@ class LinearSolver:
         is_rounding = (smooth.is_quadratic and nonsmooth is None) or self._is_all_but_there(last)
         if last.status not in FINAL and is_rounding and (exact := smooth.exactly()):
             optimizer = Newton(1.0) if nonsmooth is None else ProximalNewton()
-            last = self._run(optimizer, exact, last.trail.point.params, most=_LAST_STEPS)
+            last = self._last_steps(optimizer, exact, last.trail.point.params)
         return last
 
     def _resolving(self, params: Any) -> LinearObjective:
@@ -212,8 +212,10 @@ class LinearSolver:
         with one_blas_thread:  # nothing large is factorised, and the passes need every core
             if self._task.nonsmooth is None:
                 return self._smoothly_by_products(smooth, start)
-            few = len(start) <= DENSE_SIZE
-            return self._run(ProximalNewton() if few else FISTA(), smooth, start, dense=few)
+            if len(start) <= DENSE_SIZE:
+                return self._run(ProximalNewton(), smooth, start)
+            tests = int(self._task.start_is_given)
+            return self._run(FISTA(), smooth, start, dense=False, tests=tests)
 
     def _smoothly_by_products(self, smooth: LinearObjective, start: Any) -> Stride:
         journal, is_near = self._journal, self._task.start_is_given
@@ -222,27 +224,35 @@ class LinearSolver:
             if last.status != RUNNING:
                 return last
             start, is_near = last.trail.point.params, True
-        last = self._run(PreconditionedNewtonCG(Wolfe()), smooth, start, False, is_near=is_near)
-        if last.status in FINAL or journal.is_spent or self._runs_away(last):
-            return last
-        return self._run(LBFGS(), smooth, last.trail.point.params, dense=False)
+        newton = PreconditionedNewtonCG(Wolfe())
+        # The pause is to look for a way to infinity, along which a run would take 700 steps.
+        for optimizer, most in (newton, _QUICK_STEPS), (newton, 0), (LBFGS(), 0):
+            last = self._run(optimizer, smooth, start, dense=False, tests=int(is_near), most=most)
+            if last.status in FINAL or journal.is_spent or self._runs_away(last):
+                break
+            start = last.trail.point.params
+        return last
 
     def _run(
         self,
         optimizer: Optimizer,
         smooth: Objective,
         start: Any,
+        *,
         dense: bool = True,
+        tests: int = 1,
         most: int = 0,
-        is_near: bool = False,
     ) -> Stride:
+        """The first `tests` points are tested whether or not they seem to be the minimum."""
         objective, journal = self._whole(smooth), self._journal
         optimizer = optimizer.ready_to_compile(start.dtype)
-        # Each of a few last steps may be the one. A dense start has come from the quick stage.
-        tested = most or int(dense or is_near or self._task.start_is_given) - 1
-        stage = carefully(objective, optimizer, start, journal.limits.tol, dense, tested)
-        last = journal.follow(objective, stage, most or optimizer.default_max_steps)
-        gave_up = most and last.status == RUNNING and not journal.is_spent
+        stage = carefully(objective, optimizer, start, journal.limits.tol, dense, tests)
+        return journal.follow(objective, stage, most or optimizer.default_max_steps)
+
+    def _last_steps(self, optimizer: Optimizer, smooth: Objective, start: Any) -> Stride:
+        """A few, each of which may be the one."""
+        last = self._run(optimizer, smooth, start, tests=_LAST_STEPS + 1, most=_LAST_STEPS)
+        gave_up = last.status == RUNNING and not self._journal.is_spent
         return last._replace(status=Status.SEARCH_FAILED) if gave_up else last
 
     def _finished(self, last: Stride) -> Result:
@@ -285,7 +295,7 @@ class LinearSolver:
 
     def _drawn(self) -> LinearObjective | None:
         """A sample of the rows, if there are enough to gain by it."""
-        self._sample = self._sample or self._problem.sample(self._smooth)
+        self._sample = self._sample or self._problem.first_look.sample(self._smooth)
         return self._smooth.replace(**self._sample, coarse=self._coarse) if self._sample else None
 
     def _precisely(self, smooth: LinearObjective) -> LinearObjective:

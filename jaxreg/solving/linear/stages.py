@@ -33,11 +33,11 @@ class Stride(NamedTuple):
 
 
 def carefully(
-    objective: Objective, optimizer: Optimizer, start: Any, tol: Any, dense: bool, tested: int
+    objective: Objective, optimizer: Optimizer, start: Any, tol: Any, dense: bool, tests: int
 ) -> Iterator[Stride]:
     """A named optimizer's steps and the full test, run by Python, so that nothing compiles.
 
-    The test runs when it may pass, and in any case up to step `tested`.
+    The test runs when it may pass, and in any case at the first `tests` points.
     """
     point = objective.at(start)
     progress, state = Progress.at_start(point, 0, np.False_), optimizer.init(objective, point)
@@ -45,7 +45,7 @@ def carefully(
     while True:
         status, verdict = int(progress.status), None
         # The gradient may have met its rounding. A test costs about one of Newton's steps.
-        is_due = progress.steps <= tested or (isinstance(optimizer, Newton) and _is_idle(progress))
+        is_due = progress.steps < tests or (isinstance(optimizer, Newton) and _is_idle(progress))
         if loop.wants_check(progress._replace(due=progress.due | is_due)):
             verdict = check(objective, progress.trail, tol, dense)
             progress = loop.planned(objective, progress, verdict)
