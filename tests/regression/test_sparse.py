@@ -72,8 +72,9 @@ def test_coefficients_that_all_but_vanish_do_not_prolong_the_fit():
 
 def test_nor_do_they_among_several_classes():
     X, y = documents(4)
-    fit = jaxreg.fit(losses.multinomial, X, y, l2=1, max_steps=40)
+    fit = jaxreg.fit(losses.multinomial, X, y, l2=1)
     assert fit.converged
+    assert fit.steps <= 16
     np.testing.assert_allclose(X.T @ (fit.predict(X) - np.eye(4)[y]) + fit.coef.T, 0, atol=1e-6)
 
 
