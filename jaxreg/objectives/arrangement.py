@@ -51,6 +51,12 @@ class Arrangement(Struct):
         intercepts = table[..., self.features :].reshape(*leading, self.outputs * self.intercept)
         return library_of(table, extra).concatenate([coef, intercepts, extra], -1)
 
+    def common_shift(self, params: Any) -> Any:
+        """Each column's mean over the outputs, in the place of each of them."""
+        table = self.table(params)
+        means = library_of(table).broadcast_to(table.mean(axis=-2, keepdims=True), table.shape)
+        return self.joined(means, 0 * self.extra(params))
+
     def places(self, features: np.ndarray) -> np.ndarray:
         """Where the parameters of a model with only these `features` lie among ours."""
         firsts = self.features * np.arange(self.outputs)[:, None]

@@ -72,6 +72,10 @@ class Objective(Struct):
         """A `hessian_product` that is only good enough to choose a step by. `scale` is `units`'."""
         return self.hessian_product(params)
 
+    def simplest(self, params: Any) -> Any:
+        """`params`, without any part that is known to change nothing."""
+        return params
+
     def units(self, params: Any) -> Units:
         """What conjugate gradients need to know of the Hessian."""
         return Units(estimate_scale(self.hessian_product(params), params))

@@ -26,6 +26,18 @@ class Units(NamedTuple):
     correct: Product | None = None
     #: Parameters that are all but independent of the others, as a penalty alone holds them.
     apart: Any = np.False_
+    #: Curvature for the directions that are known to change nothing, also in those units.
+    pins: Product | None = None
+
+    def scaled(self, product: Product) -> Product:
+        """The Hessian's `product` in these units, with its pins."""
+        scale = library().where(self.scale == 0, 1, self.scale)
+
+        def scaled_product(vector: Any) -> Any:
+            image = product(vector / scale) / scale
+            return image if self.pins is None else image + self.pins(vector)
+
+        return scaled_product
 
 
 class Krylov(NamedTuple):

@@ -118,6 +118,11 @@ class LinearObjective(RowObjective):
         point = super().at(params)
         return point._replace(grad=_exact_gradient(self, params)) if self.exact else point
 
+    def simplest(self, params: Any) -> Any:
+        if not self.ignores_shifts:
+            return params
+        return params - (self.penalty() == 0) * self.arrangement.common_shift(params)
+
     def exactly(self) -> Self | None:
         if self.exact or self.l2.dtype != np.float64 or self.loss.width > MOST_CURVED_WIDTH:
             return None
@@ -158,14 +163,15 @@ class LinearObjective(RowObjective):
         correct = overlap_correction(
             self.arrangement, self.matrix, overlaps, usable, self.penalty()
         )
-        if correct is not None and self.ignores_shifts:
-            correct = apart_from_shifts(self.arrangement, correct, usable)
         is_convex = self.loss.is_scalar & (least >= 0)
         reach = self._column_norms(diagonal, totals) / usable
         lightest = self.l2_factors[: self.arrangement.coefficients].min(initial=np.inf)
         least = self.l2 * xp.where(lightest < np.inf, lightest, 1)
         apart = diagonal < _FAINT * self.penalty()
-        return Units(scale, reach, xp.where(is_convex, least, -1), correct, apart)
+        units = Units(scale, reach, xp.where(is_convex, least, -1), correct, apart)
+        if self.ignores_shifts:
+            return apart_from_shifts(units, self.arrangement, self.penalty())
+        return units
 
     def hessian(self, params: Any) -> Any:
         gram = self.gram(params)[0]

@@ -11,9 +11,10 @@ import numpy as np
 
 from jaxreg.matrices.base import DesignMatrix
 from jaxreg.objectives.arrangement import Arrangement
-from jaxreg.objectives.krylov import Product
+from jaxreg.objectives.krylov import Product, Units
 from jaxreg.runtime.arrays import library
 from jaxreg.runtime.linalg import eigh
+from jaxreg.runtime.precision import epsilon
 
 # Keeps the correction definite, and bounded, if columns are dependent.
 _LEAST_CURVATURE = 1e-6
@@ -56,22 +57,28 @@ def overlap_correction(
     return correct
 
 
-def apart_from_shifts(arrangement: Arrangement, correct: Product, scale: Any) -> Product:
-    """`correct`, for a loss that stays the same when all the outputs move together.
+def apart_from_shifts(units: Units, arrangement: Arrangement, penalty: Any) -> Units:
+    """`units`, for a loss that stays the same when all the outputs move together.
 
     Such a shift has only the penalty's curvature, and the gradient has no part in it. Correcting
-    each output on its own would give it one, which takes many steps to remove.
+    each output on its own would give it one, which takes many steps to remove. With no penalty it
+    is pinned, or the gradient's rounding would send conjugate gradients along it without end.
     """
-    stiffness = (arrangement.table(scale) ** 2).mean(axis=0)
+    scale, mean_of = library().where(units.scale == 0, 1, units.scale), arrangement.common_shift
+    correct, typical = units.correct or (lambda vector: vector), mean_of(scale**2)
+    stiffness = typical + (typical == 0)  # extra parameters have no shift
+    # A penalty this faint is all but lost in the rounding of the rows' curvature.
+    is_pinned = penalty < epsilon(scale) ** 0.6 * stiffness
 
-    def shift_of(vector: Any, divisor: Any = 1) -> Any:
-        table = arrangement.table(vector)
-        shift = library().broadcast_to(table.mean(axis=0) / divisor, table.shape)
-        return arrangement.joined(shift, 0 * arrangement.extra(vector))
+    def shift_of(vector: Any) -> Any:
+        return ~is_pinned * mean_of(vector)
 
     def corrected(vector: Any) -> Any:
-        grad = vector * scale
-        step = correct((grad - shift_of(grad)) / scale) / scale
-        return (step - shift_of(step) + shift_of(grad, stiffness)) * scale
+        shift = shift_of(grad := vector * scale)
+        step = correct((grad - shift) / scale) / scale
+        return (step - shift_of(step) + shift / stiffness) * scale
 
-    return corrected
+    def pins(vector: Any) -> Any:
+        return is_pinned * scale * mean_of(scale * vector) / stiffness
+
+    return units._replace(correct=corrected, pins=pins)

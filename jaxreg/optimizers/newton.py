@@ -129,11 +129,11 @@ def truncated_solve(
     """
     xp = library()
     forcing = xp.fmin(xp.sqrt(xp.linalg.norm(point.grad) / first_gradient), 0.1)
-    scale, grad = units.scale, point.grad / units.scale
+    grad = point.grad / units.scale
     product = product or objective.uncounted().hessian_product(point.params)
     budget = min(10 * len(point.params), 5000)
     solve = conjugate_gradients(
-        lambda v: product(v / scale) / scale,
+        units.scaled(product),
         grad,
         forcing * xp.linalg.norm(grad),
         budget,

@@ -85,8 +85,10 @@ def svd(matrix: Any) -> tuple[Any, Any]:
     """Descending singular values, and the right singular vectors as rows."""
     if under_transformation():
         return tuple(jnp.linalg.svd(matrix, full_matrices=False))[1:]  # type: ignore[return-value]
-    _, values, rows = np.linalg.svd(np.where(np.isfinite(matrix), matrix, 0), full_matrices=False)
-    return values + 0 * matrix.sum(), rows
+    # The triangle of a wide X is mostly rows of zeros, which would take nearly all the time.
+    filled, size = np.where(np.isfinite(matrix), matrix, 0)[matrix.any(axis=1)], min(matrix.shape)
+    _, values, rows = np.linalg.svd(filled, full_matrices=len(filled) < size)
+    return np.pad(values, (0, size - len(values))) + 0 * matrix.sum(), rows[:size]
 
 
 class Subsystems:

@@ -53,7 +53,8 @@ class DualityGap(NamedTuple):
 
 def check(objective: Objective, trail: Trail, tol: Any, dense: bool) -> Verdict:
     """The test, on all the data. It takes nothing from the optimizer but the parameters."""
-    point, falls = objective.at(trail.point.params), np.False_
+    # A part that changes nothing would, if huge, make any step look small.
+    point, falls = objective.at(objective.simplest(trail.point.params)), np.False_
     if (face := objective.face(point)) is not objective:
         falls = way_off_a_corner(objective, trail._replace(point=point)).any()
         point = face.at(point.params)

@@ -68,6 +68,8 @@ class Solver:
             journal = Journal(request, request.limits(task, None))
             if (saved := journal.resume(task)) is not None:
                 task = task._replace(start=saved, start_is_given=True)
+            if task.nonsmooth is None:
+                task = task._replace(start=smooth.simplest(task.start))
             if kinked := across_kinks(task, journal):
                 result, design = kinked
             elif suits_working_set(task, request):

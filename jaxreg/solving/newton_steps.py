@@ -162,11 +162,7 @@ def by_products(objective: Objective, trail: Trail, tol: Any) -> NewtonStep:
     xp, point = library(), trail.point
     params, eps = point.params, epsilon(point.params)
     product, units = objective.hessian_product(params), objective.units(params)
-    scale = xp.where(units.scale == 0, 1, units.scale)
-
-    def scaled_product(vector: Any) -> Any:
-        return product(vector / scale) / scale
-
+    scale, scaled_product = xp.where(units.scale == 0, 1, units.scale), units.scaled(product)
     spread, count = objective.gradient_spread(params)
     sums = summation_terms(point, units.scale, units.reach)
     # A column's own terms bound its rounding more tightly, if other rows' terms dwarf them.

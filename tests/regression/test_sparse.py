@@ -81,7 +81,7 @@ def test_nor_do_they_among_several_classes():
 def test_one_class_is_found_out_early():
     X, y = documents(1)
     with pytest.warns(jaxreg.ConvergenceWarning, match="only one class"):
-        assert jaxreg.fit(losses.logistic, X, y, l2=1).steps <= 50
+        assert jaxreg.fit(losses.logistic, X, y, l2=1).steps <= 20
 
 
 @pytest.mark.parametrize("free", [0, 100])

@@ -293,3 +293,22 @@ def test_a_lasso_on_a_repeated_column_converges():
     twice = jaxreg.fit(losses.squared, np.column_stack([X, X[:, 0]]), y, l1=5, max_steps=20)
     assert twice.converged
     assert_allclose(twice.coef[0] + twice.coef[-1], once.coef[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("light", "shift"), [(1e-6, None), (1e-8, None), (1e-2, 1e12)])
+def test_a_shift_of_all_the_classes_hides_no_error(light, shift):
+    """With a column for each group of rows, the probabilities are the classes' shares."""
+    classes, random = 34, np.random.default_rng(0)
+    y, groups = np.tile(np.arange(classes), 3), np.repeat(np.eye(3), classes, axis=0)
+    weights = random.uniform(1, 3, len(y)) * np.where(y == 0, light, 1)
+    start = shift and np.full(3 * classes, shift)
+    fit = jaxreg.fit(jaxreg.losses.multinomial, groups[:, 1:], y, weights=weights, x0=start)
+    shares = weights.reshape(3, -1) / weights.reshape(3, -1).sum(axis=1, keepdims=True)
+    assert fit.converged
+    np.testing.assert_allclose(fit.predict(np.eye(3)[:, 1:]), shares, rtol=1e-6)
+
+
+def test_many_separated_classes_are_found_out_promptly():
+    with pytest.warns(jaxreg.ConvergenceWarning, match="No finite minimum"):
+        fit = jaxreg.fit(jaxreg.losses.multinomial, np.eye(34), np.arange(34))
+    assert fit.passes < 1000

@@ -20,8 +20,8 @@ from jaxreg.solving.linear.stages import Stride
 from jaxreg.solving.newton_steps import resolution_from
 from jaxreg.solving.progress import Trail
 
-_MEMORY = LBFGS(memory=12)
-# A preconditioner costs two or three passes, and the curvature changes most at first.
+_LBFGS = LBFGS(memory=12)
+# A preconditioner takes as long as two gradients, and the curvature changes most at first.
 _RENEWED_AT = 0, 3, 9
 # Newton's method is faster unless the gain falls this many times in this many steps.
 _LEAST_FALL, _SPELL = 30, 10
@@ -32,7 +32,7 @@ _MARGIN = 0.3
 def approaching(objective: LinearObjective, start: Any, tol: Any) -> Iterator[Stride]:
     """It ends when the test for convergence should pass, or when progress is slow."""
     trail, passes = Trail.at(objective.at(start)), 1
-    pairs, gains, resolution = _MEMORY.init_memory(trail.point), list[float](), None
+    pairs, gains, resolution = _LBFGS.init_memory(trail.point), list[float](), None
     for taken in itertools.count():
         yield Stride(trail, passes)
         point, passes = trail.point, int(taken in _RENEWED_AT)
@@ -45,12 +45,13 @@ def approaching(objective: LinearObjective, start: Any, tol: Any) -> Iterator[St
         if gain <= point.rounding:  # any earlier, the pass for the spread would be in vain
             if resolution is None:
                 resolution = resolution_from(objective.gradient_spread(point.params)[0], scale)
+                passes += 1
             if np.all(abs(step) <= _MARGIN * tol * np.maximum(abs(point.params), resolution)):
                 return
         line = Line(objective.at, point, step)
         trial = Wolfe().choose(line, StepContext(taken, np.ones_like(point.value)))
         trail, passes = trail.after(line.point(trial)), passes + line.passes(trial)
-        pairs = _MEMORY.remember(pairs, point, trail.point, step)
+        pairs = _LBFGS.remember(pairs, point, trail.point, step)
 
 
 def _preconditioner(objective: LinearObjective, params: Any) -> tuple[Any, Product]:

@@ -45,10 +45,9 @@ def for_outputs(arrangement: Arrangement, columns: np.ndarray, outputs: np.ndarr
 def summing_to_zero(arrangement: Arrangement, params: np.ndarray, slopes: Any) -> np.ndarray:
     """The parameters, shifted so that the intercepts, and the features that `slopes` marks, sum to
     zero."""
-    table = arrangement.table(params)
-    shifted = _with_intercept(arrangement, slopes)
-    table = table - shifted * table.mean(axis=-2, keepdims=True)
-    return arrangement.joined(table, arrangement.extra(params))
+    marks = np.tile(_with_intercept(arrangement, slopes), (arrangement.outputs, 1))
+    shifted = arrangement.joined(marks, np.zeros(arrangement.extras, bool))
+    return params - shifted * arrangement.common_shift(params)
 
 
 def _with_intercept(arrangement: Arrangement, features: Any) -> np.ndarray:

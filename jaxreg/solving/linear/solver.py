@@ -9,6 +9,7 @@ So the shortcuts can change the speed, and never the answer.
 
 import dataclasses
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,8 @@ from jaxreg.wording import words
 _COARSE_SIZE = 64
 # A regular problem takes under half as many.
 _QUICK_STEPS = 40
+# Without a Hessian, the steps after which to ask whether there is a minimum at all.
+_LOOKS = 15, 30, 60, 120, 240
 # Whole Newton steps from a good factorisation gain several digits each.
 _LAST_STEPS = 6
 # A relative step below this is safe to take whole, with no search.
@@ -219,19 +222,25 @@ class LinearSolver:
 
     def _smoothly_by_products(self, smooth: LinearObjective, start: Any) -> Stride:
         journal, is_near = self._journal, self._task.start_is_given
-        if not (is_near or smooth.keeps_curvatures):  # a product costs more than a gradient
-            last = journal.follow(smooth, approaching(smooth, start, journal.limits.tol))
-            if last.status != RUNNING:
+        # It pays where a product costs more than a gradient. A stop rule would cut off its test.
+        if not (is_near or smooth.keeps_curvatures) and journal.limits.stop is None:
+            stage = approaching(smooth, start, journal.limits.tol)
+            last = journal.follow(smooth, self._watched(stage))
+            if last.status != RUNNING or journal.is_spent:
                 return last
             start, is_near = last.trail.point.params, True
-        newton = PreconditionedNewtonCG(Wolfe())
-        # The pause is to look for a way to infinity, along which a run would take 700 steps.
-        for optimizer, most in (newton, _QUICK_STEPS), (newton, 0), (LBFGS(), 0):
-            last = self._run(optimizer, smooth, start, dense=False, tests=int(is_near), most=most)
+        for optimizer in PreconditionedNewtonCG(Wolfe()), LBFGS():
+            last = self._run(optimizer, smooth, start, dense=False, tests=int(is_near))
             if last.status in FINAL or journal.is_spent or self._runs_away(last):
                 break
             start = last.trail.point.params
         return last
+
+    def _watched(self, stage: Iterator[Stride]) -> Iterator[Stride]:
+        """It ends early on a way to infinity, which would take hundreds of ever dearer steps."""
+        for taken, stride in enumerate(stage):
+            is_over = taken in _LOOKS and stride.status == RUNNING and self._runs_away(stride)
+            yield stride._replace(status=Status.MAX_STEPS) if is_over else stride
 
     def _run(
         self,
@@ -247,6 +256,7 @@ class LinearSolver:
         objective, journal = self._whole(smooth), self._journal
         optimizer = optimizer.ready_to_compile(start.dtype)
         stage = carefully(objective, optimizer, start, journal.limits.tol, dense, tests)
+        stage = stage if dense else self._watched(stage)
         return journal.follow(objective, stage, most or optimizer.default_max_steps)
 
     def _last_steps(self, optimizer: Optimizer, smooth: Objective, start: Any) -> Stride:
