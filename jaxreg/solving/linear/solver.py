@@ -48,7 +48,7 @@ _COARSE_SIZE = 64
 # A regular problem takes under half as many.
 _QUICK_STEPS = 40
 # Without a Hessian, the steps after which to ask whether there is a minimum at all.
-_LOOKS = 15, 30, 60, 120, 240
+_LOOKS = 15, 20, 30, 45, 60, 120, 240
 # Whole Newton steps from a good factorisation gain several digits each.
 _LAST_STEPS = 6
 # A relative step below this is safe to take whole, with no search.
@@ -237,9 +237,15 @@ class LinearSolver:
         return last
 
     def _watched(self, stage: Iterator[Stride]) -> Iterator[Stride]:
-        """It ends early on a way to infinity, which would take hundreds of ever dearer steps."""
+        """It ends early on a way to infinity, which would take hundreds of ever dearer steps.
+
+        The value must have settled, so that the parameters that have a limit are near it.
+        """
         for taken, stride in enumerate(stage):
-            is_over = taken in _LOOKS and stride.status == RUNNING and self._runs_away(stride)
+            point, previous, first, _ = stride.trail
+            gain, fall = previous.value - point.value, first.value - point.value
+            is_due = taken in _LOOKS and gain <= self._journal.limits.tol * fall
+            is_over = is_due and stride.status == RUNNING and self._runs_away(stride)
             yield stride._replace(status=Status.MAX_STEPS) if is_over else stride
 
     def _run(
