@@ -68,8 +68,8 @@ class Solver:
             journal = Journal(request, request.limits(task, None))
             if (saved := journal.resume(task)) is not None:
                 task = task._replace(start=saved, start_is_given=True)
-            if task.nonsmooth is None:
-                task = task._replace(start=smooth.simplest(task.start))
+            if task.start_is_given:  # a huge shift would make any step look small
+                task = task._replace(start=_unshifted(task, task.start))
             if kinked := across_kinks(task, journal):
                 result, design = kinked
             elif suits_working_set(task, request):
@@ -81,10 +81,8 @@ class Solver:
                 (result, design), hessian = kinked, None
         if design is None and with_rank and can_find_rank(problem, smooth) and not is_wide(problem):
             design = examine(smooth)
-        if smooth.ignores_shifts and result.converged and not task.bounded:
-            free = problem.l1 * problem.penalty_factors.l1 == 0
-            params = summing_to_zero(problem.arrangement, result.params, slopes=free)
-            result = dataclasses.replace(result, params=params)
+        if result.converged:
+            result = dataclasses.replace(result, params=_unshifted(task, result.params))
         return Solved(result, design and design.rank(problem.arrangement.features), hessian)
 
     def _solve_wide(self, problem: Problem, request: Request) -> Solved:
@@ -100,6 +98,17 @@ class Solver:
                 f"Add a penalty, such as {words().option('l2', 1)}."
             )
         return Solved(dataclasses.replace(shaped(result, widen), message=message), rank)
+
+
+def _unshifted(task: Task, params: Any) -> Any:
+    """Without a shift of all the outputs, where the loss ignores it and no `l1` or bound minds."""
+    problem, smooth = task.problem, task.smooth
+    assert problem is not None
+    assert isinstance(smooth, LinearObjective)
+    if not smooth.ignores_shifts or task.bounded:
+        return params
+    free = problem.l1 * problem.penalty_factors.l1 == 0
+    return summing_to_zero(problem.arrangement, params, slopes=free)
 
 
 def solve_problem(

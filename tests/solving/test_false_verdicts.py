@@ -312,3 +312,13 @@ def test_many_separated_classes_are_found_out_promptly():
     with pytest.warns(jaxreg.ConvergenceWarning, match="No finite minimum"):
         fit = jaxreg.fit(jaxreg.losses.multinomial, np.eye(34), np.arange(34))
     assert fit.passes < 1000
+
+
+@pytest.mark.parametrize("penalty", [{"l1": 0.1}, {"l2": 1e-25}])
+def test_nor_does_a_shifted_start_under_a_penalty(penalty):
+    """Free intercepts make each class's probabilities add up to its five rows."""
+    X, y = np.random.default_rng(0).normal(size=(170, 3)), np.arange(170) % 34
+    start = np.r_[np.full(3 * 34, 1e12 * ("l2" in penalty)), np.full(34, 1e12)]
+    fit = jaxreg.fit(jaxreg.losses.multinomial, X, y, x0=start, **penalty)
+    assert fit.converged
+    np.testing.assert_allclose(fit.predict(X).sum(axis=0), 5, rtol=1e-6)
