@@ -57,6 +57,13 @@ class Arrangement(Struct):
         means = library_of(table).broadcast_to(table.mean(axis=-2, keepdims=True), table.shape)
         return self.joined(means, 0 * self.extra(params))
 
+    def ranges(self, params: Any) -> Any:
+        """Each column's range over the outputs, likewise; for an extra parameter, its size."""
+        table = self.table(params)
+        xp = library_of(table)
+        ranges = xp.broadcast_to(xp.ptp(table, axis=-2, keepdims=True), table.shape)
+        return self.joined(ranges, abs(self.extra(params)))
+
     def places(self, features: np.ndarray) -> np.ndarray:
         """Where the parameters of a model with only these `features` lie among ours."""
         firsts = self.features * np.arange(self.outputs)[:, None]

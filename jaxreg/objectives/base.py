@@ -68,13 +68,13 @@ class Objective(Struct):
         """`hvp` at `params`, prepared for many vectors."""
         return functools.partial(self.hvp, params)
 
-    def rough_product(self, params: Any, scale: Any) -> Product:
-        """A `hessian_product` that is only good enough to choose a step by. `scale` is `units`'."""
+    def rough_product(self, params: Any) -> Product:
+        """A `hessian_product` that is only good enough to choose a step by."""
         return self.hessian_product(params)
 
-    def simplest(self, params: Any) -> Any:
-        """`params`, without any part that is known to change nothing."""
-        return params
+    def sizes(self, params: Any) -> Any:
+        """How much of each of the user's `params` counts, when a step is measured against it."""
+        return abs(params)
 
     def units(self, params: Any) -> Units:
         """What conjugate gradients need to know of the Hessian."""

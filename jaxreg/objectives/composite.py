@@ -105,6 +105,9 @@ class Wrapper(Objective):
         exact = self.smooth.exactly()
         return None if exact is None else self.replace(smooth=exact)
 
+    def sizes(self, params: Any) -> Any:
+        return self.smooth.sizes(params)
+
     def users_params(self, params: Any) -> Any:
         return self.smooth.users_params(params)
 

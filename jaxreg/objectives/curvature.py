@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from jaxreg.objectives.arrangement import Centring
 from jaxreg.objectives.point import Point
-from jaxreg.runtime.arrays import cond, library
+from jaxreg.runtime.arrays import cond, library, usable
 from jaxreg.runtime.linalg import cholesky, eigh, solve_triangular, svd
 from jaxreg.runtime.precision import epsilon
 
@@ -60,7 +60,7 @@ class Curvature(NamedTuple):
     def of_root(cls, root: Any, pinned: Any | None = None) -> "Curvature":
         """Factorise RᵀR from R, which resolves twice as many digits as forming the product."""
         xp = library()
-        scale = _usable(xp.linalg.norm(root, axis=0))
+        scale = usable(xp.linalg.norm(root, axis=0))
         root = root / scale
         if pinned is not None:
             root = xp.concatenate([root, _scaled_basis(pinned, scale).T])
@@ -188,7 +188,7 @@ class Curvature(NamedTuple):
 def scaled(hessian: Any, pinned: Any | None) -> tuple[Any, Any]:
     """Units that give the Hessian a unit diagonal; and it in those, curved along `pinned`."""
     xp = library()
-    scale = _usable(xp.sqrt(abs(xp.diagonal(hessian))))
+    scale = usable(xp.sqrt(abs(xp.diagonal(hessian))))
     return scale, with_pins(hessian, pinned) / scale / scale[:, None]
 
 
@@ -196,7 +196,7 @@ def with_pins(hessian: Any, pinned: Any) -> Any:
     """The Hessian, with as much curvature along its null directions `pinned` as along the axes."""
     if pinned is None:
         return hessian
-    scale = _usable(abs(hessian.diagonal()) ** 0.5)
+    scale = usable(abs(hessian.diagonal()) ** 0.5)
     basis = _scaled_basis(pinned, scale) * scale[:, None]
     return hessian + basis @ basis.T
 
@@ -212,10 +212,6 @@ def summation_terms(point: Point, scale: Any, reach: Any | float) -> Any:
 def weak_curvature(like: Any) -> float:
     """The scaled curvature below which a formed Hessian has lost over half its digits."""
     return epsilon(like) ** 0.6
-
-
-def _usable(scale: Any) -> Any:
-    return library().where(scale == 0, 1, scale)
 
 
 def _scaled_basis(directions: Any, scale: Any) -> Any:

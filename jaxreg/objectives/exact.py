@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxreg.matrices.base import Block
 from jaxreg.objectives.arrangement import Arrangement
-from jaxreg.objectives.rows import Rows
+from jaxreg.objectives.rows import MOST_CURVED_WIDTH, Rows, TracedLoss
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.arrays import library
 from jaxreg.runtime.doubled import Doubled, Sliced, power_above
@@ -29,15 +29,7 @@ def exact_gradient(
         z = sliced.times(Doubled(columns * units)).plus(level.times(-1.0))
         if rows.offsets is not None:
             z = z.plus(Doubled(rows.offsets.reshape(len(X), -1)[:, : arrangement.outputs]))
-        # A slope is exact at its anchor, and the curvature carries it the rest of the way. For a
-        # quadratic that holds from zero, where the slope of ½(z − y)² is not even rounded.
-        anchor = 0 * z.high if loss.is_quadratic else z.rounded()
-        rest = z.plus(Doubled(-anchor))
-        terms = loss.terms(loss.predictors(anchor, extra), Rows(rows.targets), curved=True)
-        slopes = Doubled(terms.slopes.reshape(len(X), -1))
-        for k in range(arrangement.outputs):
-            moved = Doubled(rest.high[:, k : k + 1], rest.low[:, k : k + 1])
-            slopes = slopes.plus(moved.times(terms.curvatures[:, k]))
+        slopes = _slopes(loss, z, extra, Rows(rows.targets))
         slopes = Doubled(*(xp.where(rows.is_counted()[:, None], part, 0) for part in slopes))
         if rows.weights is not None:
             slopes = slopes.times(rows.weights[:, None])
@@ -55,6 +47,24 @@ def exact_gradient(
     total = Doubled(*sums).plus(Doubled(sums[0, -1], sums[1, -1]).times(-centre[:, None]))
     total = total.plus(Doubled(columns).times(arrangement.table(objective.penalty()).T))
     return arrangement.joined(total.rounded().T, of_extras.sum(axis=0))
+
+
+def _slopes(loss: TracedLoss, z: Doubled, extra: Any, rows: Rows) -> Doubled:
+    """A slope is exact at its anchor, and the curvature carries it the rest of the way."""
+    count, outputs = z.high.shape
+    is_wide = loss.width > MOST_CURVED_WIDTH
+    # For a quadratic that holds from zero, where the slope of ½(z − y)² is not even rounded.
+    anchor = 0 * z.high if loss.is_quadratic and not is_wide else z.rounded()
+    predictors, rest = loss.predictors(anchor, extra), z.plus(Doubled(-anchor))
+    terms = loss.terms(predictors, rows, curved=not is_wide)
+    slopes = Doubled(terms.slopes.reshape(count, -1))
+    if is_wide:
+        change = loss.predictors(rest.rounded(), 0 * extra)
+        return slopes.plus(Doubled(loss.bends(predictors, rows, change)))
+    for k in range(outputs):
+        moved = Doubled(rest.high[:, k : k + 1], rest.low[:, k : k + 1])
+        slopes = slopes.plus(moved.times(terms.curvatures[:, k]))
+    return slopes
 
 
 def _product(row: Any, columns: Doubled) -> Doubled:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.runtime.arrays import cond, library, scattered, select, while_loop
+from jaxreg.runtime.arrays import cond, library, scattered, select, usable, while_loop
 from jaxreg.runtime.precision import epsilon
 
 Product = Callable[[Any], Any]
@@ -28,10 +28,16 @@ class Units(NamedTuple):
     apart: Any = np.False_
     #: Curvature for the directions that are known to change nothing, also in those units.
     pins: Product | None = None
+    #: As in a `Curvature`.
+    sums_are_exact: bool = False
+
+    @property
+    def divisor(self) -> Any:
+        return usable(self.scale)
 
     def scaled(self, product: Product) -> Product:
         """The Hessian's `product` in these units, with its pins."""
-        scale = library().where(self.scale == 0, 1, self.scale)
+        scale = self.divisor
 
         def scaled_product(vector: Any) -> Any:
             image = product(vector / scale) / scale
@@ -132,11 +138,11 @@ def estimate_scale(product: Product, like: Any) -> Any:
 
     def refine(state: tuple[Any, Any]) -> tuple[Any, Any]:
         round, scale = state
-        usable = xp.where(scale == 0, 1, scale)
-        norms = abs(product(xp.sign(scattered(like, round)) / usable)) / usable
+        divisor = usable(scale)
+        norms = abs(product(xp.sign(scattered(like, round)) / divisor)) / divisor
         # A sum of signs can cancel by chance, so later rounds may only shrink a scale slowly.
         norms = xp.where(scale == 0, norms, xp.maximum(norms, 0.25))
-        return round + 1, usable * xp.sqrt(norms)
+        return round + 1, divisor * xp.sqrt(norms)
 
     start = 0, xp.zeros_like(like)
     return while_loop(lambda state: state[0] < SCALING_PRODUCTS, refine, start)[1]

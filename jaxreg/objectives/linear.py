@@ -19,15 +19,16 @@ from jaxreg.objectives.exact import exact_gradient
 from jaxreg.objectives.gram import Gram
 from jaxreg.objectives.krylov import Product, Units
 from jaxreg.objectives.point import Line, Point, Trial
-from jaxreg.objectives.preconditioning import apart_from_shifts, overlap_correction
+from jaxreg.objectives.preconditioning import (
+    apart_from_shifts,
+    overlap_correction,
+    rows_that_matter,
+)
 from jaxreg.objectives.rows import MOST_CURVED_WIDTH, Rows, Terms, bent
 from jaxreg.objectives.rowwise import RowObjective
-from jaxreg.runtime.arrays import library, scattered
+from jaxreg.runtime.arrays import library, scattered, usable
 from jaxreg.runtime.precision import epsilon
 
-# Rows that hold this share of the curvature, all together, are left out of a rough product. Each
-# Newton step then leaves at most about that share of its way, and usually far less.
-_NEGLIGIBLE_SHARE = 0.1
 # Up to this many numbers, each row's matrix of curvatures is kept from one product to the next.
 _MOST_KEPT = 2**24
 # Rows that add under this share to a penalty's curvature tie its parameter to no other.
@@ -118,13 +119,14 @@ class LinearObjective(RowObjective):
         point = super().at(params)
         return point._replace(grad=_exact_gradient(self, params)) if self.exact else point
 
-    def simplest(self, params: Any) -> Any:
+    def sizes(self, params: Any) -> Any:
+        """A huge shift that the loss ignores would make any step look small."""
         if not self.ignores_shifts:
-            return params
-        return params - (self.penalty() == 0) * self.arrangement.common_shift(params)
+            return abs(params)
+        return library().minimum(abs(params), self.arrangement.ranges(params))
 
     def exactly(self) -> Self | None:
-        if self.exact or self.l2.dtype != np.float64 or self.loss.width > MOST_CURVED_WIDTH:
+        if self.exact or self.l2.dtype != np.float64:
             return None
         return self.replace(exact=True)
 
@@ -137,41 +139,36 @@ class LinearObjective(RowObjective):
         return self.gradient_from(self.matrix.total(visit, self.rows)) + self.penalty() * vector
 
     def hessian_product(self, params: Any) -> Product:
-        if self.loss.is_scalar:
-            return functools.partial(_product, self, _diagonals(self, params)[:, 0])
         if not self.keeps_curvatures:
             return super().hessian_product(params)
-        curvatures = self.matrix.each_row(
-            lambda block, rows: self.row_terms(block, rows, params).curvatures, self.rows
-        )
-        return functools.partial(_product, self, curvatures)
+        return functools.partial(_product, self, _kept_curvatures(self, params))
 
-    def rough_product(self, params: Any, scale: Any) -> Product:
+    def rough_product(self, params: Any) -> Product:
         """Rows that a model has all but learnt, such as long documents, have no curvature left."""
         if not (self.loss.is_scalar and self.on_host and self.l2 > 0):
             return self.hessian_product(params)
-        curvatures = _diagonals(self, params)[:, 0]
-        matters = functools.partial(_rows_that_matter, self, abs(curvatures), scale)
+        curvatures = _kept_curvatures(self, params)
+        matters = functools.partial(rows_that_matter, self.matrix, curvatures, self.penalty())
         matrix, kept = self.matrix.thinned(matters, curvatures)
         return functools.partial(_product, self.replace(matrix=matrix), kept)
 
     def units(self, params: Any) -> Units:
         diagonal, totals, least, overlaps = _overlaps(self, params)
-        xp = library()
-        scale = xp.sqrt(diagonal + self.penalty())
-        usable = xp.where(scale == 0, 1, scale)
-        correct = overlap_correction(
-            self.arrangement, self.matrix, overlaps, usable, self.penalty()
-        )
-        is_convex = self.loss.is_scalar & (least >= 0)
-        reach = self._column_norms(diagonal, totals) / usable
+        xp, penalty = library(), self.penalty()
+        scale = xp.sqrt(diagonal + penalty)
         lightest = self.l2_factors[: self.arrangement.coefficients].min(initial=np.inf)
-        least = self.l2 * xp.where(lightest < np.inf, lightest, 1)
-        apart = diagonal < _FAINT * self.penalty()
-        units = Units(scale, reach, xp.where(is_convex, least, -1), correct, apart)
-        if self.ignores_shifts:
-            return apart_from_shifts(units, self.arrangement, self.penalty())
-        return units
+        floor = self.l2 * xp.where(lightest < np.inf, lightest, 1)
+        units = Units(
+            scale,
+            reach=self._column_norms(diagonal, totals) / usable(scale),
+            least=xp.where(self.loss.is_scalar & (least >= 0), floor, -1),
+            correct=overlap_correction(
+                self.arrangement, self.matrix, overlaps, usable(scale), penalty
+            ),
+            apart=diagonal < _FAINT * penalty,
+            sums_are_exact=self.exact,
+        )
+        return apart_from_shifts(units, self.arrangement, penalty) if self.ignores_shifts else units
 
     def hessian(self, params: Any) -> Any:
         gram = self.gram(params)[0]
@@ -282,10 +279,12 @@ def _diagonal(objective: LinearObjective, block: Block, rows: Rows, params: Any)
 
 
 @a_pass_in_place
-def _diagonals(objective: LinearObjective, params: Any) -> Any:
-    return objective.matrix.each_row(
-        lambda block, rows: _diagonal(objective, block, rows, params), objective.rows
-    )
+def _kept_curvatures(objective: LinearObjective, params: Any) -> Any:
+    def visit(block: Block, rows: Rows) -> Any:
+        curvatures = objective.row_terms(block, rows, params).curvatures
+        return curvatures[:, 0, 0] if objective.loss.is_scalar else curvatures
+
+    return objective.matrix.each_row(visit, objective.rows)
 
 
 @a_pass
@@ -296,16 +295,6 @@ def _product(objective: LinearObjective, curvatures: Any, vector: Any) -> Any:
 
     summed = objective.matrix.total(visit, curvatures)
     return objective.gradient_from(summed) + objective.penalty() * vector
-
-
-def _rows_that_matter(objective: LinearObjective, curvatures: Any, scale: Any) -> np.ndarray:
-    """A row is weighed against the penalty or, in a free column, against all the rows."""
-    matrix, penalty = objective.matrix, objective.penalty()
-    softness = 1 / np.where(penalty > 0, penalty, scale**2)
-    shares = curvatures * matrix.each_row(lambda block, _: block.squared().times(softness))
-    order, matters = np.argsort(shares), np.ones(len(shares), bool)
-    matters[order[np.cumsum(shares[order]) <= _NEGLIGIBLE_SHARE]] = False
-    return matters
 
 
 @a_pass

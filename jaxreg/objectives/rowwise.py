@@ -16,7 +16,7 @@ from jaxreg.objectives.base import Objective, require_hessian_fits
 from jaxreg.objectives.gram import stacked_root
 from jaxreg.objectives.point import VALUE_NOISE, Point
 from jaxreg.objectives.rows import Rows, Terms, TracedLoss
-from jaxreg.runtime.arrays import library
+from jaxreg.runtime.arrays import library, usable
 from jaxreg.runtime.linalg import eigh
 from jaxreg.runtime.precision import epsilon, under_transformation
 
@@ -155,8 +155,7 @@ def _square_roots(matrices: Any, adjust: Callable[[Any], Any]) -> Any:
     if matrices.shape[-1] == 1:
         return xp.sqrt(adjust(matrices))
     # Scaling keeps a small curvature from drowning in the rounding of a large one.
-    scale = xp.sqrt(abs(xp.diagonal(matrices, axis1=1, axis2=2)))[..., None]
-    scale = xp.where(scale == 0, 1, scale)
+    scale = usable(xp.sqrt(abs(xp.diagonal(matrices, axis1=1, axis2=2))))[..., None]
     values, vectors = eigh(matrices / scale / scale.mT)
     values = xp.where(abs(values) < 64 * epsilon(values), 0, values)
     return scale * vectors * xp.sqrt(adjust(values))[:, None]

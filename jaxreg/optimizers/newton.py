@@ -97,7 +97,7 @@ class NewtonCG(Newton):
         # The length that the direction would have if its curvature were positive.
         slope = solve.residual @ solve.direction / (solve.direction @ solve.direction)
         onward = xp.where(solve.curvature < 0, slope / -solve.curvature, 1) * solve.direction
-        step = (solve.step + xp.where(solve.blocked, onward, 0)) / units.scale
+        step = (solve.step + xp.where(solve.blocked, onward, 0)) / units.divisor
         reach = 1e-3 * xp.maximum(xp.linalg.norm(point.params), 1)
         return step + reach * escape_from_saddle(objective, point, step)
 
@@ -111,8 +111,7 @@ class PreconditionedNewtonCG(NewtonCG):
     def system(self, objective: Objective, point: Point) -> tuple[Units, Product | None]:
         units = objective.units(point.params)
         objective.charge(1)
-        scale = library().where(units.scale == 0, 1, units.scale)
-        return units._replace(scale=scale), objective.uncounted().rough_product(point.params, scale)
+        return units, objective.uncounted().rough_product(point.params)
 
 
 def truncated_solve(
@@ -129,7 +128,7 @@ def truncated_solve(
     """
     xp = library()
     forcing = xp.fmin(xp.sqrt(xp.linalg.norm(point.grad) / first_gradient), 0.1)
-    grad = point.grad / units.scale
+    grad = point.grad / units.divisor
     product = product or objective.uncounted().hessian_product(point.params)
     budget = min(10 * len(point.params), 5000)
     solve = conjugate_gradients(

@@ -12,7 +12,7 @@ from jaxreg.objectives.point import Line, Point
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.descent import never_uphill
 from jaxreg.optimizers.newton import escape_from_saddle, truncated_solve
-from jaxreg.runtime.arrays import library, select, while_loop
+from jaxreg.runtime.arrays import library, select, usable, while_loop
 from jaxreg.runtime.checks import require_number
 from jaxreg.runtime.linalg import eigh, svd
 from jaxreg.runtime.precision import epsilon
@@ -133,8 +133,7 @@ class TrustRegion(Optimizer):
     def _scale(self, point: Point, state: _Region, column_norms: Any) -> Any:
         xp = library()
         if self.units == "curvature":
-            scale = xp.maximum(state.scale, column_norms)
-            return xp.where(scale == 0, 1, scale)
+            return usable(xp.maximum(state.scale, column_norms))
         if self.units == "params":
             # A parameter may cross zero, so its remembered size only fades.
             size = xp.maximum(abs(point.params), xp.where(state.scale > 0, 0.8 / state.scale, 0))

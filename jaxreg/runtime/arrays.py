@@ -69,3 +69,8 @@ def scattered(like: Any, seed: Any = 0) -> Any:
         state = state * np.uint32(multiplier)
         state = state ^ (state >> 15)
     return (((state >> 9).astype(like.dtype) + 0.5) / 2**22 - 1).reshape(like.shape)
+
+
+def usable(scale: Any) -> Any:
+    """Units to divide by: 1 in the place of 0."""
+    return library().where(scale == 0, 1, scale)

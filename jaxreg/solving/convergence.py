@@ -53,8 +53,7 @@ class DualityGap(NamedTuple):
 
 def check(objective: Objective, trail: Trail, tol: Any, dense: bool) -> Verdict:
     """The test, on all the data. It takes nothing from the optimizer but the parameters."""
-    # A part that changes nothing would, if huge, make any step look small.
-    point, falls = objective.at(objective.simplest(trail.point.params)), np.False_
+    point, falls = objective.at(trail.point.params), np.False_
     if (face := objective.face(point)) is not objective:
         falls = way_off_a_corner(objective, trail._replace(point=point)).any()
         point = face.at(point.params)
@@ -77,7 +76,8 @@ def judge(objective: Objective, trail: Trail, newton: NewtonStep, tol: Any) -> V
     xp, point = library(), trail.point
     excess, size = step_excess(objective, trail, newton, tol)
     is_small = (excess <= 1) & ~newton.saddle
-    blurred = is_small & ~(newton.blur <= xp.maximum(tol, _MOST_BLUR) * size).all(axis=-1)
+    blur = newton.blur + epsilon(size) * abs(objective.users_params(point.params))
+    blurred = is_small & ~(blur <= xp.maximum(tol, _MOST_BLUR) * size).all(axis=-1)
     blurred &= point.params.dtype == np.float64  # in float32 an answer is good only to rounding
     is_close = is_small & ~blurred
 
@@ -118,7 +118,7 @@ def step_excess(
     # What is heading for zero has no digits to get right. Judge it by its past size.
     past = xp.minimum(trail.extent, 1)
     vanishes = abs(params + change) <= tol**2 * past
-    size = xp.maximum(xp.maximum(abs(params), newton.resolution), vanishes * past)
+    size = xp.maximum(xp.maximum(objective.sizes(params), newton.resolution), vanishes * past)
     in_params = (abs(change) / (size + (change == 0))).max(axis=-1) / tol
 
     # A parameter with a large offset, such as a date, can have many digits right and still be off.

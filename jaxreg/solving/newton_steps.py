@@ -12,7 +12,12 @@ import numpy as np
 
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.curvature import GRADIENT_NOISE, Curvature, summation_terms, weak_curvature
-from jaxreg.objectives.krylov import SCALING_PRODUCTS, conjugate_gradients, downward_direction
+from jaxreg.objectives.krylov import (
+    SCALING_PRODUCTS,
+    Units,
+    conjugate_gradients,
+    downward_direction,
+)
 from jaxreg.objectives.point import VALUE_NOISE, Point
 from jaxreg.runtime.arrays import cond, library, scattered, select
 from jaxreg.runtime.precision import epsilon
@@ -160,29 +165,26 @@ def by_curvature(objective: Objective, trail: Trail, tol: Any) -> NewtonStep:
 
 def by_products(objective: Objective, trail: Trail, tol: Any) -> NewtonStep:
     xp, point = library(), trail.point
-    params, eps = point.params, epsilon(point.params)
+    params = point.params
     product, units = objective.hessian_product(params), objective.units(params)
-    scale, scaled_product = xp.where(units.scale == 0, 1, units.scale), units.scaled(product)
+    scale, scaled_product = units.divisor, units.scaled(product)
     spread, count = objective.gradient_spread(params)
-    sums = summation_terms(point, units.scale, units.reach)
-    # A column's own terms bound its rounding more tightly, if other rows' terms dwarf them.
-    sums = xp.where(spread > 0, xp.minimum(sums, spread * count**0.5 / scale), sums)
-    terms, grad = units.scale * abs(params) + sums, point.grad / scale
-    grad = xp.where(abs(grad) <= GRADIENT_NOISE * eps * terms, 0, grad)
-    noise = GRADIENT_NOISE * eps * xp.linalg.norm(xp.where(grad == 0, 0, terms))
-    least = units.least / scale.max() ** 2
+    resolution = resolution_from(spread, scale)
+    users = objective.users_params(params)
+    size = xp.maximum(objective.sizes(xp.stack([params, users])).max(axis=0), resolution)
+    may_vanish = abs(users) <= 2 * tol * trail.extent
+    # An exact gradient is a last resort, so its step is found in full.
+    grad, noise, least = point.grad / scale, 0, xp.minimum(units.least, 0)
+    if not units.sums_are_exact:
+        grad, noise = _clear_of_rounding(point, units, spread * count**0.5)
+        least = units.least / scale.max() ** 2
     # What is left of the gradient could hide a step that much larger as the curvature is small.
     shrinkage = xp.clip(least, weak_curvature(params), 1e-3)
-    resolution = resolution_from(spread, scale)
-    users = abs(objective.users_params(params))
-    size = xp.maximum(xp.maximum(abs(params), users), resolution)
     tolerance = xp.maximum(shrinkage * xp.linalg.norm(grad), noise)
 
     # The iterates grow toward the step, so one that is plainly too long need not be finished.
     too_long = 100 * tol * xp.linalg.norm(scale * trail.extent)
-    may_vanish = users <= 2 * tol * trail.extent
-    is_limited = (least > 0) & (resolution > 0) & ~may_vanish
-    limit = xp.where(is_limited, 10 * tol * scale * size, np.inf)
+    limit = xp.where((least > 0) & (resolution > 0) & ~may_vanish, 10 * tol * scale * size, np.inf)
     found = conjugate_gradients(
         scaled_product, grad, tolerance, _MAX_PRODUCTS, too_long, limit, units.correct
     )
@@ -204,3 +206,14 @@ def by_products(objective: Objective, trail: Trail, tol: Any) -> NewtonStep:
         flat=xp.where(units.scale == 0, probe(trail), 0)[None],
         passes=(SCALING_PRODUCTS + found.products + searched) * objective.costs(len(params)).hvp,
     )
+
+
+def _clear_of_rounding(point: Point, units: Units, own_terms: Any) -> tuple[Any, Any]:
+    """The scaled gradient, with zeros where it is within its rounding; and the rest's rounding."""
+    xp, grad = library(), point.grad / units.divisor
+    sums = summation_terms(point, units.scale, units.reach)
+    # A column's own terms bound its rounding more tightly, if other rows' terms dwarf them.
+    sums = xp.where(own_terms > 0, xp.minimum(sums, own_terms / units.divisor), sums)
+    noise = GRADIENT_NOISE * epsilon(grad) * (units.scale * abs(point.params) + sums)
+    is_noise = abs(grad) <= noise
+    return xp.where(is_noise, 0, grad), xp.linalg.norm(xp.where(is_noise, 0, noise))

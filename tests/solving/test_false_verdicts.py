@@ -322,3 +322,48 @@ def test_nor_does_a_shifted_start_under_a_penalty(penalty):
     fit = jaxreg.fit(jaxreg.losses.multinomial, X, y, x0=start, **penalty)
     assert fit.converged
     np.testing.assert_allclose(fit.predict(X).sum(axis=0), 5, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::jaxreg.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"l2": 1e-30, "optimizer": jaxreg.LBFGS()},
+        {"l1": 0.3, "optimizer": jaxreg.FISTA()},
+        {"l2": 1, "bounds": (-1e14, 1e14)},
+    ],
+)
+def test_nor_does_a_shift_that_the_method_keeps(options):
+    X, y = np.random.default_rng(0).normal(size=(170, 3)), np.arange(170) % 34
+    start = np.r_[np.full(3 * 34, 1e12 * (options.get("l2") == 1e-30)), np.full(34, 1e12)]
+    fit = jaxreg.fit(jaxreg.losses.multinomial, X, y, x0=start, max_steps=100, **options)
+    assert fit.converged == np.allclose(fit.predict(X).sum(axis=0), 5, rtol=1e-6)
+
+
+@pytest.mark.parametrize("level", [1e9, 1.7e12])
+@pytest.mark.parametrize(("columns", "outputs"), [(3, 40), (1100, None)])
+def test_a_far_level_costs_no_digits_without_a_hessian(columns, outputs, level):
+    random = np.random.default_rng(0)
+    X = scipy.sparse.random_array((1500, columns), density=min(10 / columns, 1), rng=random).tocsr()
+    shape = (outputs,) if outputs else ()
+    y = X @ random.normal(size=(columns, *shape)) + random.normal(size=(1500, *shape)) + level
+    fit = jaxreg.fit(losses.squared, X, y, l2=1, outputs=outputs, max_steps=30)
+    centred = X.toarray() - X.mean(axis=0)
+    exact = np.linalg.solve(centred.T @ centred + np.eye(columns), centred.T @ (y - level))
+    assert fit.converged
+    assert_allclose(fit.coef, exact.T, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::jaxreg.ConvergenceWarning")
+@pytest.mark.parametrize("optimizer", [None, jaxreg.LBFGS()])
+def test_a_huge_start_that_repeated_columns_cancel_is_no_separation(optimizer):
+    random = np.random.default_rng(0)
+    X, y = random.random((150, 5)), random.random(150) < 0.5
+    start = [1e12, 0, 0, 0, 0, -1e12, 0]
+    twice = jaxreg.fit(
+        losses.logistic, X[:, [0, 1, 2, 3, 4, 0]], y, x0=start, optimizer=optimizer, max_steps=60
+    )
+    assert twice.status != jaxreg.Status.NO_FINITE_MINIMUM
+    if optimizer is None:
+        assert twice.converged
+        assert_allclose(twice.coef[1:5], jaxreg.fit(losses.logistic, X, y).coef[1:], rtol=1e-6)

@@ -57,7 +57,7 @@ def approaching(objective: LinearObjective, start: Any, tol: Any) -> Iterator[St
 def _preconditioner(objective: LinearObjective, params: Any) -> tuple[Any, Product]:
     """The roots of the Hessian's diagonal, and an approximate inverse of the Hessian."""
     units = objective.units(params)
-    scale, correct = np.where(units.scale == 0, 1, units.scale), units.correct or np.asarray
+    scale, correct = units.divisor, units.correct or np.asarray
     return scale, lambda vector: correct(vector / scale) / scale
 
 

@@ -234,8 +234,10 @@ def _separates(objective: LinearObjective, ways: Any, direction: Any) -> Any:
         if objective.ignores_shifts:  # only the moves against the row's own class count
             moves = moves - (moves * (ways > 0)).sum(axis=1, keepdims=True)
             terms = terms.max(axis=1, keepdims=True)
-        moved = rows.weigh(abs(moves) - tolerance * terms) > 0
-        return xp.stack([moved.any(), (moved & (moves * ways <= 0)).any()])
+        moves, terms = (xp.where(rows.is_counted()[:, None], a, 0) for a in (moves, terms))
+        is_wrong = (abs(moves) > tolerance * terms) & (moves * ways <= 0)
+        return xp.stack([abs(moves).max(), terms.max(), is_wrong.any()])
 
-    moved, wrong_way = objective.matrix.total(visit, (objective.rows, ways), xp.logical_or)
-    return moved & ~wrong_way
+    move, terms, is_wrong = objective.matrix.total(visit, (objective.rows, ways), xp.maximum)
+    # If dependent columns all but cancel, the tolerance could hide most moves of the wrong way.
+    return (move > tolerance**0.5 * terms) & (is_wrong == 0)

@@ -28,7 +28,7 @@ from jaxreg.optimizers.momentum import FISTA
 from jaxreg.optimizers.newton import Newton, PreconditionedNewtonCG
 from jaxreg.optimizers.proximal_newton import ProximalNewton
 from jaxreg.runtime.threads import one_blas_thread, threads_for
-from jaxreg.solving.defaults import MOST_PROXIMAL_NEWTON_SIZE
+from jaxreg.solving.defaults import LAST_STEPS, MOST_PROXIMAL_NEWTON_SIZE, NEARLY
 from jaxreg.solving.linear.approach import approaching
 from jaxreg.solving.linear.moments import Moments
 from jaxreg.solving.linear.polishing import polished
@@ -49,10 +49,6 @@ _COARSE_SIZE = 64
 _QUICK_STEPS = 40
 # Without a Hessian, the steps after which to ask whether there is a minimum at all.
 _LOOKS = 15, 20, 30, 45, 60, 120, 240
-# Whole Newton steps from a good factorisation gain several digits each.
-_LAST_STEPS = 6
-# A relative step below this is safe to take whole, with no search.
-_NEARLY = 1e-2
 
 
 def can_find_rank(problem: Problem, objective: LinearObjective) -> bool:
@@ -70,6 +66,14 @@ def _most_size(problem: Problem, objective: LinearObjective) -> int:
     if objective.matrix.is_dense:
         return MAX_HESSIAN_SIZE
     return DENSE_SIZE if problem.l2 > 0 else 4 * DENSE_SIZE
+
+
+def _is_blurred(stride: Stride) -> bool:
+    """Whether its test found a gradient that rounding alone could have made."""
+    if stride.verdict is None:
+        return False
+    newton, grad = stride.verdict.newton, stride.trail.point.grad
+    return bool(grad.any() and np.all(abs(grad) <= newton.blur * newton.scale**2))
 
 
 class LinearSolver:
@@ -118,6 +122,7 @@ class LinearSolver:
         if steering.gram is None or lacks_design:
             self._look_at_columns(start, with_rank, opening and opening.gram)
         sample, smooth = self._drawn(), self._smooth
+        start = self._smallest(start) if task.start_is_given else start
         if opening is not None and smooth.matrix is opening.objective.matrix:
             start = self._whole(Moments(smooth, opening.point, opening.gram)).at(start)
         if self._free.all() and self.design and self.design.ill_conditioned:
@@ -205,13 +210,14 @@ class LinearSolver:
     def _is_all_but_there(self, last: Stride) -> bool:
         """Whether so little is left to go that it must be rounding that hides the way."""
         verdict, tol = last.verdict, self._journal.limits.tol
-        return verdict is not None and (verdict.blurred or 1 < verdict.excess < _NEARLY / tol)
+        return verdict is not None and (verdict.blurred or 1 < verdict.excess < NEARLY / tol)
 
     def _by_products(self) -> Stride:
         self._smooth = smooth = self._precisely(self._smooth)
         start = self._start(None)
         if self._has_free_columns and self.design is None and can_find_rank(self._problem, smooth):
             self.design = examine(smooth)
+        start = self._smallest(start) if self._task.start_is_given else start
         with one_blas_thread:  # nothing large is factorised, and the passes need every core
             if self._task.nonsmooth is None:
                 return self._smoothly_by_products(smooth, start)
@@ -231,21 +237,26 @@ class LinearSolver:
             start, is_near = last.trail.point.params, True
         for optimizer in PreconditionedNewtonCG(Wolfe()), LBFGS():
             last = self._run(optimizer, smooth, start, dense=False, tests=int(is_near))
+            start = last.trail.point.params
             if last.status in FINAL or journal.is_spent or self._runs_away(last):
                 break
-            start = last.trail.point.params
+            if _is_blurred(last) and (exact := smooth.exactly()):
+                return self._last_steps(PreconditionedNewtonCG(1.0), exact, start, dense=False)
         return last
 
     def _watched(self, stage: Iterator[Stride]) -> Iterator[Stride]:
         """It ends early on a way to infinity, which would take hundreds of ever dearer steps.
 
-        The value must have settled, so that the parameters that have a limit are near it.
+        The value must have settled, so that the parameters that have a limit are near it. It also
+        ends once rounding hides the way.
         """
         for taken, stride in enumerate(stage):
             point, previous, first, _ = stride.trail
             gain, fall = previous.value - point.value, first.value - point.value
             is_due = taken in _LOOKS and gain <= self._journal.limits.tol * fall
             is_over = is_due and stride.status == RUNNING and self._runs_away(stride)
+            if stride.status == RUNNING and _is_blurred(stride):
+                stride = stride._replace(status=Status.SEARCH_FAILED)
             yield stride._replace(status=Status.MAX_STEPS) if is_over else stride
 
     def _run(
@@ -265,9 +276,12 @@ class LinearSolver:
         stage = stage if dense else self._watched(stage)
         return journal.follow(objective, stage, most or optimizer.default_max_steps)
 
-    def _last_steps(self, optimizer: Optimizer, smooth: Objective, start: Any) -> Stride:
+    def _last_steps(
+        self, optimizer: Optimizer, smooth: Objective, start: Any, dense: bool = True
+    ) -> Stride:
         """A few, each of which may be the one."""
-        last = self._run(optimizer, smooth, start, tests=_LAST_STEPS + 1, most=_LAST_STEPS)
+        tests = LAST_STEPS + 1
+        last = self._run(optimizer, smooth, start, dense=dense, tests=tests, most=LAST_STEPS)
         gave_up = last.status == RUNNING and not self._journal.is_spent
         return last._replace(status=Status.SEARCH_FAILED) if gave_up else last
 
@@ -287,15 +301,20 @@ class LinearSolver:
             solve = newton.curvature.solve if newton.curvature else self._steering.solver(point)
             params, value = polished(smooth, point, newton, solve)
         if self.design and self.design.null_space is not None:
-            if (tied := self.design.among(self._free)).null_space is not None:
-                centred = smooth.centring.centred_params(params)
-                params = smooth.users_params(tied.smallest(smooth.arrangement, centred))
+            params = smooth.users_params(self._smallest(smooth.centring.centred_params(params)))
             features = smooth.arrangement.features
             message += is_smooth * (
                 f" {words().matrix} has rank {self.design.rank(features)} with {features} "
                 "columns; of the equally good coefficients, these are the smallest."
             )
         return dataclasses.replace(result, params=params, value=value, message=message)
+
+    def _smallest(self, params: Any) -> Any:
+        """Without any part that dependent columns cancel, which could only cost digits."""
+        tied = (self.design or ColumnSpace()).among(self._free)
+        if tied.null_space is None or self._task.bounded:
+            return params
+        return tied.smallest(self._smooth.arrangement, params)
 
     def _runs_away(self, last: Stride) -> bool:
         """Whether the data shows that there is no minimum, so that further steps are in vain."""
