@@ -10,10 +10,11 @@ import jax
 import numpy as np
 
 from jaxreg.matrices.base import Block, DesignMatrix
+from jaxreg.runtime.padding import power_within
 from jaxreg.runtime.threads import CORES, in_shares
 
 # A block stays in the cache between X·w and r·X, yet is long enough to hide Python's share.
-_BLOCK_ENTRIES = 2**20
+_BLOCK_ENTRIES = 2**21
 _LEAST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 1024, 2**14
 # Up to these sizes, a copy of X and the products of its columns are worth keeping.
 _MOST_COPIED, _MOST_PRODUCTS = 2**19, 2**23
@@ -269,5 +270,6 @@ def block_length(rows: int, width: int, row_work: int = 1) -> int:
     if rows * max(width, 16 * row_work) <= _MOST_COPIED:  # too little to share between threads
         return rows
     most = min(max(_BLOCK_ENTRIES // max(width, 1), _LEAST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
-    most = min(most, -(-_BLOCK_ENTRIES // row_work))
+    # The loss's buffers have such a length too, so little of them is padding.
+    most = power_within(min(most, _BLOCK_ENTRIES // row_work))
     return rows if rows <= most else -(-rows // (CORES * -(-rows // (CORES * most))))

@@ -21,7 +21,11 @@ _programs = 0
 _is_nested = contextvars.ContextVar("is_nested", default=False)
 
 
-def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Any:
+def compiled(
+    function: Callable[..., Any], static: tuple[str, ...] = (), options: Any = None
+) -> Any:
+    """`options` are XLA's. A function that has them cannot be called inside another program."""
+
     @functools.wraps(function)
     def counted(*args: Any, **kwargs: Any) -> Any:
         global _programs
@@ -35,7 +39,7 @@ def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Any:
         finally:
             _is_nested.reset(token)
 
-    _functions.append(jax.jit(counted, static_argnames=static))
+    _functions.append(jax.jit(counted, static_argnames=static, compiler_options=options))
     return _functions[-1]
 
 

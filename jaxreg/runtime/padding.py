@@ -14,6 +14,11 @@ def rounded_size(size: int, steps: int = 2) -> int:
     return max(-(-int(size) // unit) * unit, 1)
 
 
+def power_within(size: int) -> int:
+    """The greatest power of two up to `size`, or 1."""
+    return 2 ** max(size.bit_length() - 1, 0)
+
+
 def padded(array: np.ndarray, length: int, filler: np.ndarray | float = 0) -> np.ndarray:
     """`array`, with `filler` rows added up to `length`."""
     longer = np.empty((length, *array.shape[1:]), array.dtype)

@@ -6,7 +6,6 @@ compiles again. So a function is traced on every call, and known by the operatio
 The arrays that it captured become arguments, which no program copies or keeps alive.
 """
 
-import collections
 import contextlib
 import functools
 import hashlib
@@ -25,6 +24,10 @@ from jaxreg.runtime.steady import steady_key
 from jaxreg.runtime.struct import Struct
 
 _REMEMBERED = 256
+# These may hide any amount of work, so a guess must do.
+_OPEN_ENDED, _ROUNDS = {"while", "scan", "pure_callback"}, 64
+# And each of these stands for many operations.
+_SERIES, _TERMS = {"lgamma", "digamma", "igamma", "igammac", "regularized_incomplete_beta"}, 64
 _FIXED_SOURCES = tuple(
     str(Path(jax.__path__[0], "_src", part)) for part in ("numpy", "nn", "scipy", "lax/other.py")
 )
@@ -40,7 +43,8 @@ class Program:
         description = _Description()
         key: list[Hashable] = [results, description.of(closed)]
         primitives, derivative = description.primitives, cast(Any, closed)
-        self.operations = primitives.total()
+        #: Roughly the operations in one call.
+        self.work = description.work * (_ROUNDS if primitives & _OPEN_ENDED else 1)
         #: Such a rule gives the first derivative alone.
         self.has_backward_rules = "custom_vjp_call" in primitives
         self.may_go_one_way = self.has_backward_rules or "while" in primitives
@@ -51,7 +55,7 @@ class Program:
                 break
             description = _Description()
             key.append(description.of(derivative))
-            primitives |= description.primitives
+            primitives = primitives | description.primitives
         self.calls_back = "pure_callback" in primitives
         self._key = tuple(key)
         self._hash = hash(self._key)
@@ -184,7 +188,8 @@ class _Description:
     def __init__(self) -> None:
         #: Whether the program has custom rules of differentiation, which this leaves out.
         self.has_rules = False
-        self.primitives = collections.Counter[str]()
+        self.primitives = set[str]()
+        self.work = 0
 
     def of(self, value: Any) -> Hashable:
         if isinstance(value, ClosedJaxpr):
@@ -208,7 +213,9 @@ class _Description:
 
         for equation in jaxpr.eqns:
             settings = equation.params
-            self.primitives[equation.primitive.name] += 1
+            self.primitives.add(equation.primitive.name)
+            numbers_given = sum(getattr(result.aval, "size", 0) for result in equation.outvars)
+            self.work += numbers_given * (_TERMS if equation.primitive.name in _SERIES else 1)
             if equation.primitive.name in ("custom_jvp_call", "custom_vjp_call"):
                 known = _fixed_rule(settings)
                 self.has_rules |= known is None
