@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxreg.matrices.base import Block, DesignMatrix
+from jaxreg.matrices.blas import along_rows, over_rows, weighted_products
 from jaxreg.runtime.padding import power_within
 from jaxreg.runtime.threads import CORES, in_shares
 
@@ -22,8 +23,6 @@ _MOST_COPIED, _MOST_PRODUCTS = 2**19, 2**23
 _MOST_REMEMBERED = 2**21
 # Centring by algebra loses the digits of a column's distance from zero, in units of its spread.
 _MOST_OFFSET = 256
-# NumPy's `@` keeps Python's lock, and so stops the other threads, unless its result is larger.
-_MOST_ENTRIES_UNDER_LOCK = 500
 
 
 class HostBlock(Block):
@@ -33,14 +32,14 @@ class HostBlock(Block):
 
     def times(self, vector: np.ndarray) -> np.ndarray:
         if not self.intercept:
-            return self.stored @ vector.T
+            return along_rows(self.stored, vector.T)
         slopes, level = vector[..., :-1], vector[..., -1]
-        product = self.stored @ slopes.T
+        product = along_rows(self.stored, slopes.T)
         product += level if self.shift is None else level - slopes @ self.shift
         return product
 
     def times_features(self, per_row: np.ndarray) -> np.ndarray:
-        return _over_rows(per_row, self.stored)
+        return over_rows(per_row, self.stored)
 
     def transposed_times(self, per_row: np.ndarray) -> np.ndarray:
         product = super().transposed_times(per_row)
@@ -56,7 +55,7 @@ class HostBlock(Block):
         return HostBlock(function(self.features), self.intercept)
 
     def gram(self, per_row: np.ndarray) -> np.ndarray:
-        square, sums = _weighted_products(self.features, per_row, self.intercept)
+        square, sums = weighted_products(self.features, per_row, self.intercept)
         if not self.intercept:
             return square
         gram = np.empty((len(square) + 1,) * 2, square.dtype)
@@ -89,7 +88,7 @@ class WholeBlock(HostBlock):
         return WholeBlock(self.stored**2, self.intercept)
 
     def gram(self, per_row: np.ndarray) -> np.ndarray:
-        return _weighted_products(self.stored, per_row, with_sums=False)[0]
+        return weighted_products(self.stored, per_row, with_sums=False)[0]
 
     def grams(self, per_row: np.ndarray) -> np.ndarray:
         if self.stored.size * self.stored.shape[1] > 2 * _MOST_PRODUCTS:
@@ -108,35 +107,6 @@ class WholeBlock(HostBlock):
             places[j, j:] = places[j:, j] = np.arange(start, start + count - j)
             start += count - j
         return products, places
-
-
-def _over_rows(left: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`left.T @ rows`, while other threads run."""
-    if rows.flags.forc:
-        return np.dot(left.T, rows)
-    # `dot` would copy a block of a column-major X. Products in pieces make a larger result.
-    count, width = len(rows), rows.shape[1]
-    pieces = _MOST_ENTRIES_UNDER_LOCK // max(left[:1].size * width, 1) + 1
-    even = count - count % pieces
-    lefts, rights = (a[:even].reshape(pieces, even // pieces, a[:1].size) for a in (left, rows))
-    rest = left[even:].T @ rows[even:]
-    return (lefts.mT @ rights).sum(axis=0).reshape(rest.shape) + rest
-
-
-def _weighted_products(rows: np.ndarray, weights: np.ndarray, with_sums: bool) -> tuple[Any, Any]:
-    """AᵀWA and Aᵀw in the weights' type. For weights of one sign, BLAS does half the work."""
-    least, most, dtype = weights.min(), weights.max(), weights.dtype
-    if least == most:
-        rows = rows.astype(dtype, copy=False)
-        square = most * _over_rows(rows, rows)
-    elif least < 0 < most:
-        rows = rows.astype(dtype, copy=False)
-        square = _over_rows(rows * weights[:, None], rows)
-    else:
-        roots, sign = np.sqrt(np.abs(weights)), 1 if most > 0 else -1
-        rows, weights = np.multiply(rows, roots[:, None], dtype=dtype), sign * roots
-        square = sign * _over_rows(rows, rows)
-    return square, _over_rows(weights, rows) if with_sums else None
 
 
 class HostMatrix(DesignMatrix):

@@ -77,7 +77,8 @@ def _unusualness(
     objective: LinearObjective, start: Any, projections: Any, usual: Any, per_surprise: Any
 ) -> Any:
     def visit(block: Block, rows: Rows) -> Any:
-        distance = (block.times(projections[0]) ** 2 + block.times(projections[1]) ** 2) / 2
+        first, second = block.times(projections).T
+        distance = (first**2 + second**2) / 2
         surprise = abs(_slopes_at_zero(objective, start, rows.targets) - usual) @ per_surprise
         unusual = library().maximum(distance - (_USUAL_DISTANCE - 1), 1) * (1 + surprise)
         return distance.sum(), library().fmin(unusual, _MOST_UNUSUAL)

@@ -64,14 +64,14 @@ def survey(
 
     def visit(block: Block, per_row: tuple[Rows, Changes]) -> tuple[Any, ...]:
         losses, sizes, slopes, curvatures = _terms(objective, block, params, *per_row)
-        squared, own = block.squared(), curvatures[fresh]
-        sums = losses, sizes, block.transposed_times(slopes.T)
-        squares = squared.transposed_times((slopes**2).T)
-        diagonals = None if borrowed is None else squared.transposed_times(curvatures.T)
-        return *sums, squares, diagonals, block.grams(own) if len(own) else None
+        own = curvatures[fresh]
+        per_square = slopes**2 if borrowed is None else np.concatenate([slopes**2, curvatures])
+        sums = block.transposed_times(slopes.T), block.squared().transposed_times(per_square.T)
+        return losses, sizes, *sums, block.grams(own) if len(own) else None
 
     totals = objective.matrix.total(visit, (objective.rows, _by_rows(changes)))
-    value, sizes, grad, squares, diagonals, hessian = totals
+    value, sizes, grad, of_squares, hessian = totals
+    squares, diagonals = np.split(of_squares, [len(params)])
     penalty, axis, mismatch = changes.penalty(objective), np.arange(params.shape[1]), None
     if borrowed is None:
         hessian[:, axis, axis] += penalty
