@@ -30,7 +30,7 @@ from experiments.report import add_race_options, describe_setup
 #: A peer is dropped once a call takes this many times as long as the best first call so far.
 PATIENCE = 2
 #: No peer is waited for longer than this, in seconds.
-LONGEST_CALL = 60
+LONGEST_CALL = 120
 #: A peer's call that lasts longer than this, in seconds, is repeated in only one process.
 LONG_CALL = 1.5
 

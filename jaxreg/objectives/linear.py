@@ -11,22 +11,26 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg.matrices.base import Block
-from jaxreg.matrices.passes import a_pass, a_pass_in_place
+from jaxreg.matrices.passes import a_pass
 from jaxreg.objectives.arrangement import Arrangement, Centring
 from jaxreg.objectives.base import Costs, require_hessian_fits
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.exact import exact_gradient
 from jaxreg.objectives.gram import Gram
 from jaxreg.objectives.krylov import Product, Units
-from jaxreg.objectives.point import Line, Point, Trial
-from jaxreg.objectives.preconditioning import (
-    apart_from_shifts,
-    overlap_correction,
+from jaxreg.objectives.point import Line, Point
+from jaxreg.objectives.preconditioning import apart_from_shifts, overlap_correction
+from jaxreg.objectives.prediction_line import PredictionLine
+from jaxreg.objectives.products import (
+    kept_curvatures,
+    kept_product,
+    overlap_sums,
+    row_diagonals,
     rows_that_matter,
 )
-from jaxreg.objectives.rows import MOST_CURVED_WIDTH, Rows, Terms, bent
+from jaxreg.objectives.rows import MOST_CURVED_WIDTH, Rows, Terms
 from jaxreg.objectives.rowwise import RowObjective
-from jaxreg.runtime.arrays import library, scattered, usable
+from jaxreg.runtime.arrays import library, usable
 from jaxreg.runtime.precision import epsilon
 
 # Up to this many numbers, each row's matrix of curvatures is kept from one product to the next.
@@ -141,19 +145,19 @@ class LinearObjective(RowObjective):
     def hessian_product(self, params: Any) -> Product:
         if not self.keeps_curvatures:
             return super().hessian_product(params)
-        return functools.partial(_product, self, _kept_curvatures(self, params))
+        return functools.partial(kept_product, self, kept_curvatures(self, params))
 
     def rough_product(self, params: Any) -> Product:
         """Rows that a model has all but learnt, such as long documents, have no curvature left."""
         if not (self.loss.is_scalar and self.on_host and self.l2 > 0):
             return self.hessian_product(params)
-        curvatures = _kept_curvatures(self, params)
+        curvatures = kept_curvatures(self, params)
         matters = functools.partial(rows_that_matter, self.matrix, curvatures, self.penalty())
         matrix, kept = self.matrix.thinned(matters, curvatures)
-        return functools.partial(_product, self.replace(matrix=matrix), kept)
+        return functools.partial(kept_product, self.replace(matrix=matrix), kept)
 
     def units(self, params: Any) -> Units:
-        diagonal, totals, least, overlaps = _overlaps(self, params)
+        diagonal, totals, least, overlaps = overlap_sums(self, params, self.arrangement)
         xp, penalty = library(), self.penalty()
         scale = xp.sqrt(diagonal + penalty)
         lightest = self.l2_factors[: self.arrangement.coefficients].min(initial=np.inf)
@@ -221,7 +225,7 @@ class LinearObjective(RowObjective):
     def line(self, point: Point, direction: Any) -> Line:
         if self.exact or self.loss.width > MOST_CURVED_WIDTH:
             return super().line(point, direction)
-        return _PredictionLine(self, point, direction)
+        return PredictionLine(self, point, direction)
 
     def costs(self, size: int) -> Costs:
         return Costs(hvp=1, hessian=int(self.constant_curvature is None))
@@ -245,7 +249,7 @@ class LinearObjective(RowObjective):
             z, change = self.predictors(block, rows, params), self.times(block, way)
             terms = self.times(block.mapped(abs), abs(way)).reshape(len(z), -1).max(axis=1)
             bend = (change * self.loss.bends(z, rows, change)).reshape(len(z), -1).sum(axis=1)
-            most = abs(_diagonal(self, block, rows, params)).max(axis=1) * terms**2
+            most = abs(row_diagonals(self, block, rows, params)).max(axis=1) * terms**2
             # Along dependent columns the terms of a row's change cancel, to well within this.
             return (bend > epsilon(way) ** 0.6 * most).any()
 
@@ -267,82 +271,3 @@ _exact_gradient = a_pass(lambda it, params: exact_gradient(it, it.arrangement, i
 _total_weight = a_pass(lambda objective: objective.rows.total_weight())
 #: NaN if the loss is not convex.
 _convex_root = a_pass(lambda objective, params: objective.weighted_root(params, lambda r: r))
-
-
-def _diagonal(objective: LinearObjective, block: Block, rows: Rows, params: Any) -> Any:
-    """The diagonal of each row's curvature or, if that is large, an estimate from one product."""
-    if objective.loss.width <= MOST_CURVED_WIDTH:
-        return objective.row_terms(block, rows, params).curvatures.diagonal(0, 1, 2)
-    z = objective.predictors(block, rows, params)
-    signs = library().sign(scattered(z))
-    return signs * objective.loss.bends(z, rows, signs)
-
-
-@a_pass_in_place
-def _kept_curvatures(objective: LinearObjective, params: Any) -> Any:
-    def visit(block: Block, rows: Rows) -> Any:
-        curvatures = objective.row_terms(block, rows, params).curvatures
-        return curvatures[:, 0, 0] if objective.loss.is_scalar else curvatures
-
-    return objective.matrix.each_row(visit, objective.rows)
-
-
-@a_pass
-def _product(objective: LinearObjective, curvatures: Any, vector: Any) -> Any:
-    def visit(block: Block, curvatures: Any) -> Any:
-        change, pull_back = objective.predict(block, vector)
-        return pull_back(bent(curvatures, change))
-
-    summed = objective.matrix.total(visit, curvatures)
-    return objective.gradient_from(summed) + objective.penalty() * vector
-
-
-@a_pass
-def _overlaps(objective: LinearObjective, params: Any) -> tuple[Any, ...]:
-    """From the sizes of R's diagonals: XᵀRX's diagonal; their sums; minus the sum of those that are
-    negative; and, for each output, XᵀRX's rows for the heavy columns."""
-    xp, matrix, outputs = library(), objective.matrix, objective.arrangement.outputs
-    axes = np.arange(matrix.columns) == matrix.heavy_columns()[:, None]
-
-    def visit(block: Block, rows: Rows) -> tuple[Any, ...]:
-        signed = _diagonal(objective, block, rows, params)
-        sizes, heavy = abs(signed), block.times(axes.astype(params.dtype))
-        weighted = (sizes[:, :outputs] * heavy[:, h, None] for h in range(len(axes)))
-        overlaps = list(map(block.transposed_times, weighted))
-        diagonal = objective.transposed_times(block.squared(), sizes)
-        return diagonal, sizes.sum(axis=0), xp.minimum(signed, 0).sum(), overlaps
-
-    return matrix.total(visit, objective.rows)
-
-
-class _PredictionLine(Line):
-    """Predictions move linearly along a line, so after one pass a try costs O(n), not O(nd)."""
-
-    def __init__(self, objective: LinearObjective, start: Point, direction: Any) -> None:
-        super().__init__(objective.at, start, direction)
-        self.origin = self.origin._replace(point=None)
-        self._objective, self._ray = objective, _ray(objective, start.params, direction)
-
-    def at(self, length: Any) -> Trial:
-        length = library().asarray(length, self.direction.dtype)[()]
-        value, slope = _along(self._objective, *self._ray, length)
-        params = self.start.params + length * self.direction
-        pull = self._objective.penalty() * params
-        return Trial(length, value + 0.5 * pull @ params, slope + pull @ self.direction, None)
-
-    def passes(self, trial: Trial) -> Any:
-        return 2
-
-
-@a_pass_in_place
-def _ray(objective: LinearObjective, params: Any, direction: Any) -> tuple[Any, Any]:
-    def visit(block: Block, rows: Rows) -> tuple[Any, Any]:
-        return objective.predictors(block, rows, params), objective.predict(block, direction)[0]
-
-    return objective.matrix.each_row(visit, objective.rows)
-
-
-@a_pass
-def _along(objective: LinearObjective, z: Any, rate: Any, length: Any) -> tuple[Any, Any]:
-    losses, slopes, _ = objective.loss.terms(z + length * rate, objective.rows)
-    return losses.sum(), library().where(slopes == 0, 0, slopes * rate).sum()

@@ -12,7 +12,7 @@ import numpy as np
 from jaxreg.matrices.base import DesignMatrix
 from jaxreg.objectives.arrangement import Arrangement
 from jaxreg.objectives.krylov import Product, Units
-from jaxreg.runtime.arrays import library, usable
+from jaxreg.runtime.arrays import library
 from jaxreg.runtime.linalg import eigh
 from jaxreg.runtime.precision import epsilon
 
@@ -21,9 +21,6 @@ _LEAST_CURVATURE = 1e-6
 # With more columns than the rows tell apart, many directions have the penalty's curvature alone.
 # Full scaling would spread that one eigenvalue out, so the data's part of the diagonal counts less.
 _TRUST = 0.25
-# Rows that hold this share of the curvature, all together, are left out of a rough product. Each
-# Newton step then leaves at most about that share of its way, and usually far less.
-_NEGLIGIBLE_SHARE = 0.1
 
 
 def overlap_correction(
@@ -85,14 +82,3 @@ def apart_from_shifts(units: Units, arrangement: Arrangement, penalty: Any) -> U
         return is_pinned * scale * mean_of(scale * vector) / stiffness
 
     return units._replace(correct=corrected, pins=pins)
-
-
-def rows_that_matter(matrix: DesignMatrix, curvatures: Any, penalty: Any) -> np.ndarray:
-    """A row is weighed against the penalty or, in a free column, against all the rows."""
-    sizes = abs(curvatures)
-    diagonal = matrix.total(lambda block, own: block.squared().transposed_times(own), sizes)
-    softness = 1 / usable(np.where(penalty > 0, penalty, diagonal))
-    shares = sizes * matrix.each_row(lambda block, _: block.squared().times(softness))
-    order, matters = np.argsort(shares), np.ones(len(shares), bool)
-    matters[order[np.cumsum(shares[order]) <= _NEGLIGIBLE_SHARE]] = False
-    return matters

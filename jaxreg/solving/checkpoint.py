@@ -144,7 +144,8 @@ class Checkpoint:
         if not same:
             raise self._refusal(
                 "is the checkpoint of a different problem: the data, the loss or an option other "
-                f"than the tolerance and {words().option('max_steps')} has changed"
+                f"than the tolerance and {words().option('max_steps')} has changed, such as "
+                "whether a history is kept"
             )
 
     def _refusal(self, cause: str) -> ValueError:
