@@ -8,7 +8,7 @@ import numpy as np
 _MOST_ENTRIES_UNDER_LOCK = 500
 # Up to this many multiplications, OpenBLAS reads its operands in place. Past it, it first copies
 # them, which takes as long as a product with a few vectors does.
-_SMALL_PRODUCT = 10**6
+_SMALL_PRODUCT, _FEW_VECTORS = 10**6, 32
 # A piece stays in the nearest caches, and is worth a call to BLAS.
 _MOST_PIECE_ROWS, _LEAST_PIECE_ROWS = 256, 64
 
@@ -56,7 +56,7 @@ def weighted_products(rows: np.ndarray, weights: np.ndarray, with_sums: bool) ->
 
 def _piece_length(rows: np.ndarray, vectors: np.ndarray) -> int:
     """How many rows make a small product with several `vectors`; 0 if pieces would not pay."""
-    if vectors.ndim == 1 or not rows.flags.c_contiguous:
+    if vectors.ndim == 1 or vectors.shape[1] > _FEW_VECTORS or not rows.flags.c_contiguous:
         return 0
     length = min(_SMALL_PRODUCT // max(rows.shape[1] * vectors.shape[1], 1), _MOST_PIECE_ROWS)
     return length if _LEAST_PIECE_ROWS <= length < len(rows) // 2 else 0

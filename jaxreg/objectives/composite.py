@@ -172,7 +172,8 @@ class Face(Wrapper):
 
     def units(self, params: Any) -> Units:
         units = self.smooth.units(params)
-        return Units(library().where(self.free, units.scale, 1), units.reach)
+        scale = library().where(self.free, units.scale, 1)
+        return Units(scale, units.reach, sums_are_exact=units.sums_are_exact)
 
     def curvature(self, params: Any) -> Curvature:
         return self.smooth.curvature(params).restricted(self.free)

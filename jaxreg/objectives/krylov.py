@@ -28,7 +28,7 @@ class Units(NamedTuple):
     apart: Any = np.False_
     #: Curvature for the directions that are known to change nothing, also in those units.
     pins: Product | None = None
-    #: As in a `Curvature`.
+    #: Whether the gradient is summed in doubled precision.
     sums_are_exact: bool = False
 
     @property

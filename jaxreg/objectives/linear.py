@@ -157,7 +157,7 @@ class LinearObjective(RowObjective):
         return functools.partial(kept_product, self.replace(matrix=matrix), kept)
 
     def units(self, params: Any) -> Units:
-        diagonal, totals, least, overlaps = overlap_sums(self, params, self.arrangement)
+        diagonal, totals, concave, overlaps = overlap_sums(self, params, self.arrangement)
         xp, penalty = library(), self.penalty()
         scale = xp.sqrt(diagonal + penalty)
         lightest = self.l2_factors[: self.arrangement.coefficients].min(initial=np.inf)
@@ -165,7 +165,7 @@ class LinearObjective(RowObjective):
         units = Units(
             scale,
             reach=self._column_norms(diagonal, totals) / usable(scale),
-            least=xp.where(self.loss.is_scalar & (least >= 0), floor, -1),
+            least=xp.where(self.loss.is_scalar & (concave >= 0), floor, -1),
             correct=overlap_correction(
                 self.arrangement, self.matrix, overlaps, usable(scale), penalty
             ),

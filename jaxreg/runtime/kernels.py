@@ -100,7 +100,7 @@ def _call(function: Any, shared: Traced, capacity: int, arrays: Any) -> tuple[np
     for place, array in enumerate(arrays):
         buffers.append(buffer := _buffer(place, (capacity, *array.shape[1:]), array.dtype))
         buffer[:rows] = array
-        buffer[rows:] = buffer[0]  # a real row, so that no loop runs wild
+        buffer[rows:] = buffer[0] if rows else 0  # a real row, so that no loop runs wild
     return tuple([np.asarray(result)[:rows] for result in _on_buffers(function, shared, *buffers)])
 
 

@@ -118,7 +118,9 @@ def step_excess(
     # What is heading for zero has no digits to get right. Judge it by its past size.
     past = xp.minimum(trail.extent, 1)
     vanishes = abs(params + change) <= tol**2 * past
-    size = xp.maximum(xp.maximum(objective.sizes(params), newton.resolution), vanishes * past)
+    is_in_use = newton.resolution > 0  # in a column of zeros, a shift hides nothing
+    size = xp.where(is_in_use, objective.sizes(params), abs(params))
+    size = xp.maximum(xp.maximum(size, newton.resolution), vanishes * past)
     in_params = (abs(change) / (size + (change == 0))).max(axis=-1) / tol
 
     # A parameter with a large offset, such as a date, can have many digits right and still be off.

@@ -170,12 +170,12 @@ def by_products(objective: Objective, trail: Trail, tol: Any) -> NewtonStep:
     scale, scaled_product = units.divisor, units.scaled(product)
     spread, count = objective.gradient_spread(params)
     resolution = resolution_from(spread, scale)
-    users = objective.users_params(params)
-    size = xp.maximum(objective.sizes(xp.stack([params, users])).max(axis=0), resolution)
-    may_vanish = abs(users) <= 2 * tol * trail.extent
-    # An exact gradient is a last resort, so its step is found in full.
-    grad, noise, least = point.grad / scale, 0, xp.minimum(units.least, 0)
-    if not units.sums_are_exact:
+    users = abs(objective.users_params(params))
+    size = xp.maximum(xp.maximum(abs(params), users), resolution)
+    may_vanish = users <= 2 * tol * trail.extent
+    if units.sums_are_exact:  # a last resort, so no floor on the curvature cuts the solve short
+        grad, noise, least = point.grad / scale, 0, xp.minimum(units.least, 0)
+    else:
         grad, noise = _clear_of_rounding(point, units, spread * count**0.5)
         least = units.least / scale.max() ** 2
     # What is left of the gradient could hide a step that much larger as the curvature is small.

@@ -367,3 +367,24 @@ def test_a_huge_start_that_repeated_columns_cancel_is_no_separation(optimizer):
     if optimizer is None:
         assert twice.converged
         assert_allclose(twice.coef[1:5], jaxreg.fit(losses.logistic, X, y).coef[1:], rtol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e3, 1e5, 1e7])
+@pytest.mark.parametrize("in_part", [False, True])
+def test_separation_by_the_difference_of_two_large_columns(scale, in_part):
+    random = np.random.default_rng(1)
+    start, _, y = np.round(scale * random.random(300)), random.random(300), random.random(300) < 0.5
+    gap = np.arange(300) < 15 if in_part else 2 * y - 1
+    with pytest.warns(jaxreg.ConvergenceWarning, match="columns 0, 1 separate"):
+        fit = jaxreg.fit(losses.logistic, np.c_[start, start + gap], y | (gap > 0))
+    assert fit.status == Status.NO_FINITE_MINIMUM
+
+
+@pytest.mark.parametrize(
+    "options", [{"l2": 1, "bounds": (0.1, 10)}, {"x0": np.ones(15), "optimizer": jaxreg.LBFGS()}]
+)
+def test_classes_may_share_the_coefficient_of_an_empty_column(options):
+    X, y = np.random.default_rng(0).normal(size=(90, 4)) * [1, 1, 1, 0], np.arange(90) % 3
+    fit = jaxreg.fit(losses.multinomial, X, y, **options)
+    assert fit.converged
+    assert_allclose(fit.predict(X).sum(axis=0), 30, rtol=1e-6)

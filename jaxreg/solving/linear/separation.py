@@ -29,6 +29,8 @@ _LISTED_COLUMNS = 10
 # A run that converges sooner than this has not been running away to infinity.
 _SUSPICIOUS_STEPS = 20
 _FAR_EXTRA = 10
+# A move the wrong way may be rounding, if it is this many times smaller than one the right way.
+_DWARFING = 100
 
 
 def diagnose(task: Task, params: Any, verdict: Verdict | None, result: Result) -> Result:
@@ -39,7 +41,9 @@ def diagnose(task: Task, params: Any, verdict: Verdict | None, result: Result) -
     assert task.problem is not None
     if result.status in (Status.STOPPED, Status.NOT_FINITE) or task.smooth.is_quadratic:
         return result
-    if result.converged and 0 < result.steps < _SUSPICIOUS_STEPS:
+    # One long step can take a row's loss to where it underflows, and then all is flat.
+    is_flat = verdict is not None and np.any(verdict.newton.flat)
+    if result.converged and 0 < result.steps < _SUSPICIOUS_STEPS and not is_flat:
         return result
     is_held = task.problem.l2 > 0 and not task.problem.free_columns().any()
     if is_held and _holds_intercepts(task.problem):
@@ -234,10 +238,10 @@ def _separates(objective: LinearObjective, ways: Any, direction: Any) -> Any:
         if objective.ignores_shifts:  # only the moves against the row's own class count
             moves = moves - (moves * (ways > 0)).sum(axis=1, keepdims=True)
             terms = terms.max(axis=1, keepdims=True)
-        moves, terms = (xp.where(rows.is_counted()[:, None], a, 0) for a in (moves, terms))
-        is_wrong = (abs(moves) > tolerance * terms) & (moves * ways <= 0)
-        return xp.stack([abs(moves).max(), terms.max(), is_wrong.any()])
+        sizes = xp.where(rows.is_counted()[:, None], abs(moves), 0)
+        is_clear, is_right = sizes > tolerance * terms, moves * ways > 0
+        against = xp.where(is_right, 0, xp.where(is_clear, np.inf, sizes))
+        return xp.stack([xp.where(is_clear & is_right, sizes, 0).max(), against.max()])
 
-    move, terms, is_wrong = objective.matrix.total(visit, (objective.rows, ways), xp.maximum)
-    # If dependent columns all but cancel, the tolerance could hide most moves of the wrong way.
-    return (move > tolerance**0.5 * terms) & (is_wrong == 0)
+    along, against = objective.matrix.total(visit, (objective.rows, ways), xp.maximum)
+    return along > _DWARFING * against

@@ -68,7 +68,7 @@ def _most_size(problem: Problem, objective: LinearObjective) -> int:
     return DENSE_SIZE if problem.l2 > 0 else 4 * DENSE_SIZE
 
 
-def _is_blurred(stride: Stride) -> bool:
+def _has_only_noise(stride: Stride) -> bool:
     """Whether its test found a gradient that rounding alone could have made."""
     if stride.verdict is None:
         return False
@@ -240,7 +240,7 @@ class LinearSolver:
             start = last.trail.point.params
             if last.status in FINAL or journal.is_spent or self._runs_away(last):
                 break
-            if _is_blurred(last) and (exact := smooth.exactly()):
+            if _has_only_noise(last) and (exact := smooth.exactly()):
                 return self._last_steps(PreconditionedNewtonCG(1.0), exact, start, dense=False)
         return last
 
@@ -255,7 +255,7 @@ class LinearSolver:
             gain, fall = previous.value - point.value, first.value - point.value
             is_due = taken in _LOOKS and gain <= self._journal.limits.tol * fall
             is_over = is_due and stride.status == RUNNING and self._runs_away(stride)
-            if stride.status == RUNNING and _is_blurred(stride):
+            if stride.status == RUNNING and _has_only_noise(stride):
                 stride = stride._replace(status=Status.SEARCH_FAILED)
             yield stride._replace(status=Status.MAX_STEPS) if is_over else stride
 
