@@ -388,3 +388,17 @@ def test_classes_may_share_the_coefficient_of_an_empty_column(options):
     fit = jaxreg.fit(losses.multinomial, X, y, **options)
     assert fit.converged
     assert_allclose(fit.predict(X).sum(axis=0), 30, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("seed", "rows", "size", "groups"), [(40, 200, 1e9, 0), (4, 2000, 1e12, 3)]
+)
+def test_separation_with_two_far_rows(seed, rows, size, groups):
+    random = np.random.default_rng(seed)
+    random.choice(3)
+    X = random.normal(size=(rows, 3))
+    y = X @ [1, -1, 0.5] > 0
+    X[:2] *= size
+    with pytest.warns(jaxreg.ConvergenceWarning, match="No finite minimum"):
+        fit = jaxreg.fit(losses.logistic, np.c_[X, np.eye(3, groups)[np.arange(rows) % 3]], y)
+    assert fit.value < 1e-6

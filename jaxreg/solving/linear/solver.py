@@ -184,7 +184,7 @@ class LinearSolver:
         elif self._runs_away(last):
             return last
         elif (smooth := self._resolving(params)).is_quadratic:
-            last = self._last_steps(Newton(1.0), smooth, params)
+            last = self._last_steps(Newton(1.0), smooth, last)
         else:
             # If few rows have curvature, as for Huber's loss, an exact search finds the next.
             last = self._run(Newton(Exact()), smooth, params)
@@ -194,7 +194,7 @@ class LinearSolver:
         is_rounding = (smooth.is_quadratic and nonsmooth is None) or self._is_all_but_there(last)
         if last.status not in FINAL and is_rounding and (exact := smooth.exactly()):
             optimizer = Newton(1.0) if nonsmooth is None else ProximalNewton()
-            last = self._last_steps(optimizer, exact, last.trail.point.params)
+            last = self._last_steps(optimizer, exact, last)
         return last
 
     def _resolving(self, params: Any) -> LinearObjective:
@@ -237,11 +237,11 @@ class LinearSolver:
             start, is_near = last.trail.point.params, True
         for optimizer in PreconditionedNewtonCG(Wolfe()), LBFGS():
             last = self._run(optimizer, smooth, start, dense=False, tests=int(is_near))
-            start = last.trail.point.params
             if last.status in FINAL or journal.is_spent or self._runs_away(last):
                 break
             if _has_only_noise(last) and (exact := smooth.exactly()):
-                return self._last_steps(PreconditionedNewtonCG(1.0), exact, start, dense=False)
+                return self._last_steps(PreconditionedNewtonCG(1.0), exact, last, dense=False)
+            start = last.trail.point.params
         return last
 
     def _watched(self, stage: Iterator[Stride]) -> Iterator[Stride]:
@@ -277,13 +277,17 @@ class LinearSolver:
         return journal.follow(objective, stage, most or optimizer.default_max_steps)
 
     def _last_steps(
-        self, optimizer: Optimizer, smooth: Objective, start: Any, dense: bool = True
+        self, optimizer: Optimizer, smooth: Objective, before: Stride, dense: bool = True
     ) -> Stride:
-        """A few, each of which may be the one."""
-        tests = LAST_STEPS + 1
-        last = self._run(optimizer, smooth, start, dense=dense, tests=tests, most=LAST_STEPS)
+        """A few, each of which may be the one. With no search, they may also do harm."""
+        start, tests = before.trail.point, LAST_STEPS + 1
+        last = self._run(optimizer, smooth, start.params, dense=dense, tests=tests, most=LAST_STEPS)
+        if last.status in FINAL:
+            return last
         gave_up = last.status == RUNNING and not self._journal.is_spent
-        return last._replace(status=Status.SEARCH_FAILED) if gave_up else last
+        status = Status.SEARCH_FAILED if gave_up else last.status
+        is_no_worse = last.trail.point.value <= start.value + start.rounding
+        return (last if is_no_worse else before)._replace(status=status)
 
     def _finished(self, last: Stride) -> Result:
         smooth, journal = self._smooth, self._journal
