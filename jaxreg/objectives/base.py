@@ -68,8 +68,8 @@ class Objective(Struct):
         """`hvp` at `params`, prepared for many vectors."""
         return functools.partial(self.hvp, params)
 
-    def rough_product(self, params: Any) -> Product:
-        """A `hessian_product` that is only good enough to choose a step by."""
+    def rough_product(self, params: Any, scale: Any) -> Product:
+        """A `hessian_product` that is only good enough to choose a step by. `scale` is `units`'."""
         return self.hessian_product(params)
 
     def sizes(self, params: Any) -> Any:

@@ -147,12 +147,14 @@ class LinearObjective(RowObjective):
             return super().hessian_product(params)
         return functools.partial(kept_product, self, kept_curvatures(self, params))
 
-    def rough_product(self, params: Any) -> Product:
+    def rough_product(self, params: Any, scale: Any) -> Product:
         """Rows that a model has all but learnt, such as long documents, have no curvature left."""
         if not (self.loss.is_scalar and self.on_host and self.l2 > 0):
             return self.hessian_product(params)
         curvatures = kept_curvatures(self, params)
-        matters = functools.partial(rows_that_matter, self.matrix, curvatures, self.penalty())
+        matters = functools.partial(
+            rows_that_matter, self.matrix, curvatures, self.penalty(), scale
+        )
         matrix, kept = self.matrix.thinned(matters, curvatures)
         return functools.partial(kept_product, self.replace(matrix=matrix), kept)
 

@@ -9,7 +9,7 @@ from jaxreg.matrices.passes import a_pass, a_pass_in_place
 from jaxreg.objectives.arrangement import Arrangement
 from jaxreg.objectives.rows import MOST_CURVED_WIDTH, Rows, bent
 from jaxreg.objectives.rowwise import RowObjective
-from jaxreg.runtime.arrays import library, scattered, usable
+from jaxreg.runtime.arrays import library, scattered
 
 # Rows that hold this share of the curvature, all together, are left out of a rough product. Each
 # Newton step then leaves at most about that share of its way, and usually far less.
@@ -64,12 +64,10 @@ def overlap_sums(objective: RowObjective, params: Any, arrangement: Arrangement)
     return matrix.total(visit, objective.rows)
 
 
-def rows_that_matter(matrix: DesignMatrix, curvatures: Any, penalty: Any) -> np.ndarray:
+def rows_that_matter(matrix: DesignMatrix, curvatures: Any, penalty: Any, scale: Any) -> np.ndarray:
     """A row is weighed against the penalty or, in a free column, against all the rows."""
-    sizes = abs(curvatures)
-    diagonal = matrix.total(lambda block, own: block.squared().transposed_times(own), sizes)
-    softness = 1 / usable(np.where(penalty > 0, penalty, diagonal))
-    shares = sizes * matrix.each_row(lambda block, _: block.squared().times(softness))
+    softness = 1 / np.where(penalty > 0, penalty, scale**2)
+    shares = abs(curvatures) * matrix.each_row(lambda block, _: block.squared().times(softness))
     order, matters = np.argsort(shares), np.ones(len(shares), bool)
     matters[order[np.cumsum(shares[order]) <= _NEGLIGIBLE_SHARE]] = False
     return matters

@@ -111,7 +111,7 @@ class PreconditionedNewtonCG(NewtonCG):
     def system(self, objective: Objective, point: Point) -> tuple[Units, Product | None]:
         units = objective.units(point.params)
         objective.charge(1)
-        return units, objective.uncounted().rough_product(point.params)
+        return units, objective.uncounted().rough_product(point.params, units.divisor)
 
 
 def truncated_solve(
