@@ -25,6 +25,9 @@ _OVERSHOOT = 8
 _MOST_BLUR = 1e-7
 # A step of this many units in the last place is what a few roundings can make or undo.
 _LOST = 16
+# A curvature whose root is below this power of the least float may have lost rows to underflow.
+# That is how an endless fall ends, and its derivatives then show nothing.
+_FAINT = 0.45
 
 
 class Verdict(NamedTuple):
@@ -130,6 +133,9 @@ def step_excess(
     excess = xp.maximum(in_params, in_value) * newton.doubt
     # At a pole the curvature overflows, which would make any step look small.
     is_finite = xp.isfinite(excess + value + gain + (newton.scale + size).max(axis=-1))
+    if not objective.is_quadratic:
+        is_faint = (newton.scale > 0) & (newton.scale < np.finfo(size.dtype).tiny ** _FAINT)
+        is_finite &= ~is_faint.any(axis=-1)
     return select(is_finite, excess, xp.full_like(excess, np.inf)[()]), size
 
 

@@ -21,7 +21,7 @@ from jaxreg.objectives.krylov import (
 from jaxreg.objectives.point import VALUE_NOISE, Point
 from jaxreg.runtime.arrays import cond, library, scattered, select
 from jaxreg.runtime.precision import epsilon
-from jaxreg.solving.plateaus import flat_directions, lost_in_a_valley, probe
+from jaxreg.solving.plateaus import flat_directions, lost_in_a_valley, probes
 from jaxreg.solving.progress import Trail
 
 #: A coefficient below this many standard errors is held to the accuracy of one that size.
@@ -139,7 +139,7 @@ def by_curvature(objective: Objective, trail: Trail, tol: Any) -> NewtonStep:
         endless |= lost_in_a_valley(trail, curvature)
     flat, idle = flat_directions(trail, curvature, objective.has_curved_valleys)
     # A direction may have curvature that other rows' vastly greater curvature has drowned.
-    unresolved = curvature.within(abs(curvature.values) < curvature.floor, probe(trail))
+    unresolved = curvature.within(abs(curvature.values) < curvature.floor, probes(trail)[0])
     # The eigenvectors' rounding in other parameters would curve, in a row where these are zero.
     shares = abs(unresolved) * curvature.scale
     unresolved = xp.where(shares > epsilon(shares) ** 0.5 * shares.max(), unresolved, 0)
@@ -203,7 +203,7 @@ def by_products(objective: Objective, trail: Trail, tol: Any) -> NewtonStep:
         blur=_blur_of_level(objective, point, spread, scale),
         doubt=select(solved, np.float32(1), np.float32(np.inf)),
         saddle=found.curves_downward() | (downward != 0).any(),
-        flat=xp.where(units.scale == 0, probe(trail), 0)[None],
+        flat=xp.where(units.scale == 0, probes(trail), 0),
         passes=(SCALING_PRODUCTS + found.products + searched) * objective.costs(len(params)).hvp,
     )
 

@@ -7,19 +7,23 @@ import numpy as np
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.curvature import Curvature
 from jaxreg.objectives.point import Point
-from jaxreg.runtime.arrays import cond, library, scattered, stacked_map, while_loop
+from jaxreg.runtime.arrays import cond, library, scattered, stacked_map, usable, while_loop
 from jaxreg.runtime.precision import epsilon
 from jaxreg.solving.progress import Trail
 
 _RUNAWAY_GROWTH = 1e4
 # A cubic term shows in nearly any direction, and a few more find most other ways down.
 _DIRECTIONS = 4
+# The first ways are those that a run which never ends would go on along: its step, and `probes`.
+_ONWARD = 3
 # A parameter is at zero below this share of its past size, and flat below this share of the
 # others' curvature, each measured by its root.
 _NEXT_TO_NOTHING = 1e-4
 # Only this near is a lower point a sign that here is no minimum, and not that there is another.
 _FARTHEST_CURVE = 0.1
 _CORRECTIONS = 3
+# Rounding is only estimated, and grows along a look. A rise this many times as large is real.
+_CLEARLY = 1e3
 # This share of the parameters' size is near, yet a second-order fall shows above rounding.
 _INWARD = 1e-3
 
@@ -63,13 +67,14 @@ def is_flat_minimum(
     )
     # Stepping far along a direction that is flat only to rounding adds an error of its own.
     noise = point.rounding + epsilon(params) ** 1.5 * abs(objective.hvp(params, params) @ params)
-    # The first two ways are those that a run which never ends would go on along.
-    highest = rises[:2].max(axis=2)
-    one_sided = ((highest.min(axis=1) <= noise) & (highest.max(axis=1) > 1e3 * noise)).any()
+    onward = rises[:_ONWARD]
+    lesser, greater = xp.sort(onward.max(axis=2), axis=1).T
+    is_lopsided = greater > _CLEARLY * xp.maximum(lesser, noise)
+    one_sided = (is_lopsided & (lesser <= _CLEARLY * noise)).any()
     is_near = abs(lengths) <= _FARTHEST_CURVE
     # A corrected point also gains what is left of Newton's step.
     falls = is_near & (floors < -noise - 4 * abs(point.grad @ step))
-    return xp.isfinite(noise) & ~one_sided & (rises[:2] >= -noise).all() & ~falls.any()
+    return xp.isfinite(noise) & ~one_sided & (onward >= -noise).all() & ~falls.any()
 
 
 def way_off_a_corner(objective: Objective, trail: Trail) -> Any:
@@ -79,7 +84,7 @@ def way_off_a_corner(objective: Objective, trail: Trail) -> Any:
     That is how a factorisation with bounds of zero starts, at zero.
     """
     xp, point = library(), trail.point
-    way = xp.where(point.grad == 0, _INWARD * abs(probe(trail)), 0)
+    way = xp.where(point.grad == 0, _INWARD * abs(probes(trail)[0]), 0)
 
     def after(move: Any) -> Point:
         return objective.at(objective.proximal_map(point.params + move, epsilon(way)))
@@ -100,25 +105,31 @@ def way_off_a_corner(objective: Objective, trail: Trail) -> Any:
 def flat_directions(trail: Trail, curvature: Curvature, may_curve: bool) -> tuple[Any, Any]:
     """Some directions with no curvature, as rows, and the parameters that have none of their own.
 
-    The first direction is the way that a runaway came.
+    The first two directions are the way that a runaway came.
     """
-    xp, first = library(), probe(trail)
-    if not may_curve:
-        return curvature.within(curvature.weak(), first)[None], None
-    # A parameter's curvature may vanish as it nears zero, which scaling the Hessian would hide.
-    at_zero = abs(trail.point.params) <= _NEXT_TO_NOTHING * abs(first)
-    idle = at_zero & (curvature.scale <= _NEXT_TO_NOTHING * curvature.scale.max())
-    ways = [first, *(first * scattered(first, seed) for seed in range(1, _DIRECTIONS))]
-    return xp.stack([curvature.within(curvature.weak(), way) + idle * way for way in ways]), idle
+    xp, ways, idle = library(), list(probes(trail)), np.False_
+    if may_curve:
+        # A parameter's curvature may vanish as it nears zero, which scaling the Hessian would hide.
+        at_zero = abs(trail.point.params) <= _NEXT_TO_NOTHING * abs(ways[0])
+        idle = at_zero & (curvature.scale <= _NEXT_TO_NOTHING * curvature.scale.max())
+        ways += [ways[0] * scattered(ways[0], seed) for seed in range(1, _DIRECTIONS)]
+    rough, exact, *others = (curvature.within(curvature.weak(), way) + idle * way for way in ways)
+    # By symmetry, what is flat of the exact way may be too short to pass a minimum.
+    exact *= abs(rough).max() / usable(abs(exact).max())
+    return xp.stack([rough, exact, *others]), idle
 
 
-def probe(trail: Trail) -> Any:
-    """Roughly the way from the origin to here, which is the way that a runaway has come."""
+def probes(trail: Trail) -> Any:
+    """The way from the origin to here, which is the way that a runaway has come; as two rows.
+
+    The first is rough, so that no symmetry hides a direction. The second is exact, since a plateau
+    can be a narrow wedge, as where the difference of two large columns separates the targets.
+    """
     xp = library()
     params, past = trail.point.params, xp.minimum(trail.extent, 1)
     past = xp.where(past > epsilon(params) ** 2, past, 1)
     size = xp.where(abs(params) > _NEXT_TO_NOTHING * past, params, past)
-    return size * (1 + 0.1 * scattered(params))
+    return xp.stack([size * (1 + 0.1 * scattered(params)), size])
 
 
 def lost_in_a_valley(trail: Trail, curvature: Curvature) -> Any:

@@ -402,3 +402,51 @@ def test_separation_with_two_far_rows(seed, rows, size, groups):
     with pytest.warns(jaxreg.ConvergenceWarning, match="No finite minimum"):
         fit = jaxreg.fit(losses.logistic, np.c_[X, np.eye(3, groups)[np.arange(rows) % 3]], y)
     assert fit.value < 1e-6
+
+
+def separated(kind, seed):
+    """Data on which the logistic loss falls for ever, within a narrow wedge of directions."""
+    random = np.random.default_rng(seed)
+    X, y = random.normal(size=(200, 3)), random.random(200) < 0.5
+    if kind == "far rows":
+        y = X @ random.normal(size=3) > 0
+        X[:2] *= 1e9
+    elif kind == "far columns":
+        y = X @ random.normal(size=3) > 0
+        X = (X + 1e3) * [1e-4, 1, 1e4]
+    else:
+        signs = (2 * y - 1) * (np.arange(200) < (15 if "part" in kind else 200))
+        X[:, 0] = np.round(1e3 * random.random(200))
+        X[:, 1] = signs + X[:, 0] * ("difference" in kind)
+    return X, y * 1.0
+
+
+def logistic_function(w, X, y):
+    z = X @ w[:-1] + w[-1]
+    return jnp.logaddexp(0, jnp.where(y > 0, -z, z)).sum()
+
+
+def minimized_function(optimizer):
+    def minimized(X, y):
+        options = {"args": (X, y), "optimizer": optimizer, "max_steps": 1200}
+        return jaxreg.minimize(logistic_function, np.zeros(4), **options)
+
+    return minimized
+
+
+@pytest.mark.parametrize(
+    "solve",
+    [
+        minimized_function(None),
+        minimized_function(jaxreg.Newton(jaxreg.Exact())),
+        minimized_function(jaxreg.LBFGS()),
+        lambda X, y: jaxreg.minimize(jaxreg.Problem(losses.logistic, X, y)),
+    ],
+    ids=["default", "Newton", "L-BFGS", "Problem"],
+)
+def test_an_endless_fall_that_underflows_is_no_minimum_without_a_look_at_the_data(solve):
+    kinds = "far rows", "far columns", "difference", "difference, in part", "column, in part"
+    with jax.enable_x64():
+        compiled = jax.jit(solve)
+        cases = [(kind, seed) for kind in kinds for seed in range(4)]
+        assert [case for case in cases if compiled(*separated(*case)).converged] == []
