@@ -41,11 +41,13 @@ class Task(NamedTuple):
 
     @property
     def objective(self) -> Objective:
+        return self.around(self.smooth)
+
+    def around(self, smooth: Objective) -> Objective:
+        """The whole objective, with a variant of the smooth part."""
         if self.term is not None:
-            return ProximalObjective(self.smooth, self.term)
-        if self.nonsmooth is None:
-            return self.smooth
-        return CompositeObjective(self.smooth, self.nonsmooth)
+            return ProximalObjective(smooth, self.term)
+        return smooth if self.nonsmooth is None else CompositeObjective(smooth, self.nonsmooth)
 
     @property
     def is_linear(self) -> bool:

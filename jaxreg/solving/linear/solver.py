@@ -9,33 +9,29 @@ So the shortcuts can change the speed, and never the answer.
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from jaxreg.objectives.base import DENSE_SIZE, MAX_HESSIAN_SIZE, Objective
-from jaxreg.objectives.composite import CompositeObjective
 from jaxreg.objectives.curvature import weak_curvature
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.point import Point
 from jaxreg.objectives.problem import Problem
 from jaxreg.objectives.rows import MOST_CURVED_WIDTH
-from jaxreg.optimizers.base import Optimizer
-from jaxreg.optimizers.bracketing import Exact, Wolfe
-from jaxreg.optimizers.lbfgs import LBFGS
-from jaxreg.optimizers.momentum import FISTA
-from jaxreg.optimizers.newton import Newton, PreconditionedNewtonCG
+from jaxreg.optimizers.bracketing import Exact
+from jaxreg.optimizers.newton import Newton
 from jaxreg.optimizers.proximal_newton import ProximalNewton
 from jaxreg.runtime.threads import one_blas_thread, threads_for
-from jaxreg.solving.defaults import LAST_STEPS, MOST_PROXIMAL_NEWTON_SIZE, NEARLY
-from jaxreg.solving.linear.approach import approaching
+from jaxreg.solving.defaults import MOST_PROXIMAL_NEWTON_SIZE, NEARLY
+from jaxreg.solving.linear.by_products import ByProducts
+from jaxreg.solving.linear.careful import Careful
 from jaxreg.solving.linear.moments import Moments
 from jaxreg.solving.linear.polishing import polished
 from jaxreg.solving.linear.quick import quickly
 from jaxreg.solving.linear.rank import ColumnSpace, examine, is_clearly_regular
 from jaxreg.solving.linear.separation import diagnose
-from jaxreg.solving.linear.stages import Journal, Stride, carefully
+from jaxreg.solving.linear.stages import Journal, Stride
 from jaxreg.solving.linear.start import usable_start
 from jaxreg.solving.linear.steering import Steering
 from jaxreg.solving.progress import RUNNING
@@ -47,8 +43,6 @@ from jaxreg.wording import words
 _COARSE_SIZE = 64
 # A regular problem takes under half as many.
 _QUICK_STEPS = 40
-# Without a Hessian, the steps after which to ask whether there is a minimum at all.
-_LOOKS = 15, 20, 30, 45, 60, 120, 240
 
 
 def can_find_rank(problem: Problem, objective: LinearObjective) -> bool:
@@ -66,14 +60,6 @@ def _most_size(problem: Problem, objective: LinearObjective) -> int:
     if objective.matrix.is_dense:
         return MAX_HESSIAN_SIZE
     return DENSE_SIZE if problem.l2 > 0 else 4 * DENSE_SIZE
-
-
-def _has_only_noise(stride: Stride) -> bool:
-    """Whether its test found a gradient that rounding alone could have made."""
-    if stride.verdict is None:
-        return False
-    newton, grad = stride.verdict.newton, stride.trail.point.grad
-    return bool(grad.any() and np.all(abs(grad) <= newton.blur * newton.scale**2))
 
 
 class LinearSolver:
@@ -124,7 +110,7 @@ class LinearSolver:
         sample, smooth = self._drawn(), self._smooth
         start = self._smallest(start) if task.start_is_given else start
         if opening is not None and smooth.matrix is opening.objective.matrix:
-            start = self._whole(Moments(smooth, opening.point, opening.gram)).at(start)
+            start = self._task.around(Moments(smooth, opening.point, opening.gram)).at(start)
         if self._free.all() and self.design and self.design.ill_conditioned:
             return self._follow(smooth, sample, start, most=0)
         if sample is not None and not task.start_is_given and not smooth.is_quadratic:
@@ -156,7 +142,7 @@ class LinearSolver:
 
     def _follow(self, smooth: Objective, sample: Any, start: Any, most: int) -> Stride:
         """`start` is the parameters, or the point there."""
-        objective, journal = self._whole(smooth), self._journal
+        objective, journal = self._task.around(smooth), self._journal
         self._steering.set_out(self._smooth, sample, self._task.nonsmooth)
         point = start if isinstance(start, Point) else objective.at(start)
         stage = quickly(objective, self._steering, point, journal.limits.tol)
@@ -164,13 +150,13 @@ class LinearSolver:
 
     def _near(self, sample: LinearObjective, start: Any) -> Any:
         """Roughly the sample's minimum, if that serves: columns may separate a sample alone."""
-        steering, objective = self._steering, self._whole(sample)
+        steering, objective = self._steering, self._task.around(sample)
         steering.set_out(sample, None, self._task.nonsmooth)
         strides = quickly(objective, steering, objective.at(start), None)
         for stride in itertools.islice(strides, _QUICK_STEPS // 2):
             if stride.status != RUNNING:
                 break
-        point = self._whole(self._smooth).at(stride.trail.point.params)
+        point = self._task.around(self._smooth).at(stride.trail.point.params)
         is_better = point.is_finite() and point.value < stride.trail.first.value
         steering.refresh(point.params if is_better else start)
         steering.new_passes()  # which were the sample's
@@ -179,22 +165,23 @@ class LinearSolver:
     def _carefully(self, last: Stride) -> Stride:
         self._smooth = smooth = self._precisely(self._smooth)
         params, nonsmooth = last.trail.point.params, self._task.nonsmooth
+        careful = Careful(self._task, self._journal)
         if nonsmooth is not None:
-            last = self._run(ProximalNewton(), smooth, params)
-        elif self._runs_away(last):
+            last = careful.run(ProximalNewton(), smooth, params)
+        elif careful.runs_away(last):
             return last
         elif (smooth := self._resolving(params)).is_quadratic:
-            last = self._last_steps(Newton(1.0), smooth, last)
+            last = careful.last_steps(Newton(1.0), smooth, last)
         else:
             # If few rows have curvature, as for Huber's loss, an exact search finds the next.
-            last = self._run(Newton(Exact()), smooth, params)
+            last = careful.run(Newton(Exact()), smooth, params)
             if smooth.precise and last.status not in FINAL and not self._is_all_but_there(last):
                 smooth = self._smooth  # the loss may not be convex
-                last = self._run(Newton(Exact()), smooth, last.trail.point.params)
+                last = careful.run(Newton(Exact()), smooth, last.trail.point.params)
         is_rounding = (smooth.is_quadratic and nonsmooth is None) or self._is_all_but_there(last)
         if last.status not in FINAL and is_rounding and (exact := smooth.exactly()):
             optimizer = Newton(1.0) if nonsmooth is None else ProximalNewton()
-            last = self._last_steps(optimizer, exact, last)
+            last = careful.last_steps(optimizer, exact, last)
         return last
 
     def _resolving(self, params: Any) -> LinearObjective:
@@ -219,75 +206,9 @@ class LinearSolver:
             self.design = examine(smooth)
         start = self._smallest(start) if self._task.start_is_given else start
         with one_blas_thread:  # nothing large is factorised, and the passes need every core
-            if self._task.nonsmooth is None:
-                return self._smoothly_by_products(smooth, start)
-            if len(start) <= DENSE_SIZE:
-                return self._run(ProximalNewton(), smooth, start)
-            tests = int(self._task.start_is_given)
-            return self._run(FISTA(), smooth, start, dense=False, tests=tests)
-
-    def _smoothly_by_products(self, smooth: LinearObjective, start: Any) -> Stride:
-        journal, is_near = self._journal, self._task.start_is_given
-        # It pays where a product costs more than a gradient. A stop rule would cut off its test.
-        if not (is_near or smooth.keeps_curvatures) and journal.limits.stop is None:
-            stage = approaching(smooth, start, journal.limits.tol)
-            last = journal.follow(smooth, self._watched(stage))
-            if last.status != RUNNING or journal.is_spent:
-                return last
-            start, is_near = last.trail.point.params, True
-        for optimizer in PreconditionedNewtonCG(Wolfe()), LBFGS():
-            last = self._run(optimizer, smooth, start, dense=False, tests=int(is_near))
-            if last.status in FINAL or journal.is_spent or self._runs_away(last):
-                break
-            if _has_only_noise(last) and (exact := smooth.exactly()):
-                return self._last_steps(PreconditionedNewtonCG(1.0), exact, last, dense=False)
-            start = last.trail.point.params
-        return last
-
-    def _watched(self, stage: Iterator[Stride]) -> Iterator[Stride]:
-        """It ends early on a way to infinity, which would take hundreds of ever dearer steps.
-
-        The value must have settled, so that the parameters that have a limit are near it. It also
-        ends once rounding hides the way.
-        """
-        for taken, stride in enumerate(stage):
-            point, previous, first, _ = stride.trail
-            gain, fall = previous.value - point.value, first.value - point.value
-            is_due = taken in _LOOKS and gain <= self._journal.limits.tol * fall
-            is_over = is_due and stride.status == RUNNING and self._runs_away(stride)
-            if stride.status == RUNNING and _has_only_noise(stride):
-                stride = stride._replace(status=Status.SEARCH_FAILED)
-            yield stride._replace(status=Status.MAX_STEPS) if is_over else stride
-
-    def _run(
-        self,
-        optimizer: Optimizer,
-        smooth: Objective,
-        start: Any,
-        *,
-        dense: bool = True,
-        tests: int = 1,
-        most: int = 0,
-    ) -> Stride:
-        """The first `tests` points are tested whether or not they seem to be the minimum."""
-        objective, journal = self._whole(smooth), self._journal
-        optimizer = optimizer.ready_to_compile(start.dtype)
-        stage = carefully(objective, optimizer, start, journal.limits.tol, dense, tests)
-        stage = stage if dense else self._watched(stage)
-        return journal.follow(objective, stage, most or optimizer.default_max_steps)
-
-    def _last_steps(
-        self, optimizer: Optimizer, smooth: Objective, before: Stride, dense: bool = True
-    ) -> Stride:
-        """A few, each of which may be the one. With no search, they may also do harm."""
-        start, tests = before.trail.point, LAST_STEPS + 1
-        last = self._run(optimizer, smooth, start.params, dense=dense, tests=tests, most=LAST_STEPS)
-        if last.status in FINAL:
-            return last
-        gave_up = last.status == RUNNING and not self._journal.is_spent
-        status = Status.SEARCH_FAILED if gave_up else last.status
-        is_no_worse = last.trail.point.value <= start.value + start.rounding
-        return (last if is_no_worse else before)._replace(status=status)
+            if self._task.nonsmooth is not None and len(start) <= DENSE_SIZE:
+                return Careful(self._task, self._journal).run(ProximalNewton(), smooth, start)
+            return ByProducts(self._task, self._journal).solve(smooth, start)
 
     def _finished(self, last: Stride) -> Result:
         smooth, journal = self._smooth, self._journal
@@ -320,12 +241,6 @@ class LinearSolver:
             return params
         return tied.smallest(self._smooth.arrangement, params)
 
-    def _runs_away(self, last: Stride) -> bool:
-        """Whether the data shows that there is no minimum, so that further steps are in vain."""
-        result = self._journal.result(self._smooth, last)
-        found = diagnose(self._task, last.trail.point.params, last.verdict, result)
-        return found.status == Status.NO_FINITE_MINIMUM
-
     def _start(self, sample: LinearObjective | None) -> Any:
         task, smooth = self._task, self._smooth
         if task.start_is_given or smooth.is_quadratic:
@@ -352,7 +267,3 @@ class LinearSolver:
     def _has_free_columns(self) -> bool:
         """Only among those can dependence leave the minimum open."""
         return bool(self._free.any()) or not len(self._free)
-
-    def _whole(self, smooth: Objective) -> Objective:
-        nonsmooth = self._task.nonsmooth
-        return smooth if nonsmooth is None else CompositeObjective(smooth, nonsmooth)

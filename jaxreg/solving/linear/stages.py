@@ -7,15 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.objectives.base import Objective
-from jaxreg.objectives.counting import counted_step
-from jaxreg.objectives.point import Point
-from jaxreg.optimizers.base import Optimizer
-from jaxreg.optimizers.newton import Newton
 from jaxreg.solving import loop
-from jaxreg.solving.convergence import Verdict, check
+from jaxreg.solving.convergence import Verdict
 from jaxreg.solving.messages import describe
-from jaxreg.solving.newton_steps import NewtonStep
-from jaxreg.solving.progress import RUNNING, Limits, Progress, Trail
+from jaxreg.solving.progress import RUNNING, Limits, Trail
 from jaxreg.solving.request import Request
 from jaxreg.solving.result import History, Result, Status
 from jaxreg.solving.task import Task
@@ -30,51 +25,6 @@ class Stride(NamedTuple):
     passes: float
     status: int = RUNNING
     verdict: Verdict | None = None
-
-
-def carefully(
-    objective: Objective, optimizer: Optimizer, start: Any, tol: Any, dense: bool, tests: int
-) -> Iterator[Stride]:
-    """A named optimizer's steps and the full test, run by Python, so that nothing compiles.
-
-    The test runs when it may pass, and in any case at the first `tests` points.
-    """
-    point = objective.at(start)
-    progress, state = Progress.at_start(point, 0, np.False_), optimizer.init(objective, point)
-    passes, limits, least_excess = 1.0, Limits(tol, np.inf), np.inf
-    while True:
-        status, verdict = int(progress.status), None
-        # The gradient may have met its rounding. A test costs about one of Newton's steps.
-        is_due = progress.steps < tests or (isinstance(optimizer, Newton) and _is_idle(progress))
-        if loop.wants_check(progress._replace(due=progress.due | is_due)):
-            verdict = check(objective, progress.trail, tol, dense)
-            progress = loop.planned(objective, progress, verdict)
-            status = status if verdict.status == RUNNING else int(verdict.status)
-        yield Stride(progress.trail, passes, status, verdict)
-        # A Newton step that took the test many products is not found again, while such steps gain.
-        after, passes = None, 0.0
-        if verdict and not dense and verdict.excess < least_excess:
-            least_excess, passes = verdict.excess, 1.0
-            after = _after_newton_step(objective, progress.point, verdict.newton)
-        if after is None:
-            after, state, more = counted_step(objective, optimizer.step, progress.point, state)
-            passes += more
-        progress = loop.after_step(objective, optimizer, progress, after, limits)
-
-
-def _after_newton_step(objective: Objective, point: Point, newton: NewtonStep) -> Point | None:
-    """None if it does not lead down, or might cross a kink or a bound."""
-    if newton.saddle or not newton.step.any() or objective.face(point) is not objective:
-        return None
-    after = objective.at(point.params + newton.step)
-    return after if after.is_finite() and after.value <= point.value + point.rounding else None
-
-
-def _is_idle(progress: Progress) -> bool:
-    """Whether the last step gained far less than the value's rounding."""
-    point, previous = progress.point, progress.previous
-    gain = abs(previous.grad @ (point.params - previous.params))
-    return progress.steps > 0 and gain <= 1e-3 * point.rounding
 
 
 class Journal:
