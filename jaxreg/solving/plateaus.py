@@ -22,8 +22,8 @@ _NEXT_TO_NOTHING = 1e-4
 # Only this near is a lower point a sign that here is no minimum, and not that there is another.
 _FARTHEST_CURVE = 0.1
 _CORRECTIONS = 3
-# Rounding is only estimated, and grows along a look. A rise this many times as large is real.
-_CLEARLY = 1e3
+# In units of rounding, which grows along a look: a side is level below this, and rises above that.
+_LEVEL, _RISING = 10, 1e3
 # This share of the parameters' size is near, yet a second-order fall shows above rounding.
 _INWARD = 1e-3
 
@@ -69,8 +69,7 @@ def is_flat_minimum(
     noise = point.rounding + epsilon(params) ** 1.5 * abs(objective.hvp(params, params) @ params)
     onward = rises[:_ONWARD]
     lesser, greater = xp.sort(onward.max(axis=2), axis=1).T
-    is_lopsided = greater > _CLEARLY * xp.maximum(lesser, noise)
-    one_sided = (is_lopsided & (lesser <= _CLEARLY * noise)).any()
+    one_sided = ((lesser <= _LEVEL * noise) & (greater > _RISING * noise)).any()
     is_near = abs(lengths) <= _FARTHEST_CURVE
     # A corrected point also gains what is left of Newton's step.
     falls = is_near & (floors < -noise - 4 * abs(point.grad @ step))
