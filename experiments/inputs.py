@@ -71,7 +71,10 @@ class Real(NamedTuple):
         from sklearn import datasets
 
         if self.name == DOCSTRINGS.name:
-            return _docstring_words(self.step)
+            counts, packages = _docstring_words(self.step)
+            return counts, np.strings.startswith(packages, "sklearn").astype(float)
+        if self.name == TOPICS.name:
+            return _topics(*_docstring_words(self.step))
         load = datasets.load_digits if self.name == DIGITS.name else datasets.load_breast_cancer
         X, y = load(return_X_y=True)
         if self.name == BREAST_CANCER.name:
@@ -84,18 +87,27 @@ def labels(z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _docstring_words(step: int) -> tuple[Any, np.ndarray]:
-    """Counts of the words in each docstring; and whether it is scikit-learn's."""
+    """Counts of the words in each docstring; and the subpackage that it is in."""
     import sklearn.feature_extraction.text
 
     texts = [
-        (text, package is sklearn)
-        for package in (scipy, sklearn)
-        for path in sorted(Path(package.__file__).parent.rglob("*.py"))[::step]
+        (text, f"{root.name}.{path.relative_to(root).parts[0]}")
+        for root in (Path(package.__file__).parent for package in (scipy, sklearn))
+        for path in sorted(root.rglob("*.py"))[::step]
         for text in path.read_text("utf-8").split('"""')[1::2]
     ]
-    documents, y = zip(*texts, strict=True)
+    documents, packages = zip(*texts, strict=True)
     counter = sklearn.feature_extraction.text.CountVectorizer(dtype=float)
-    return counter.fit_transform(documents), np.array(y, float)
+    return counter.fit_transform(documents), np.array(packages)
+
+
+def _topics(counts: Any, packages: np.ndarray) -> tuple[Any, np.ndarray]:
+    """tf-idf of the counts; and a class for each of the nine largest packages, and for the rest."""
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    _, codes, sizes = np.unique(packages, return_inverse=True, return_counts=True)
+    ranks = np.argsort(np.argsort(-sizes, kind="stable"))
+    return TfidfTransformer().fit_transform(counts), np.minimum(ranks[codes], 9)
 
 
 def sparse_words(rows: int, columns: int, per_row: int, seed: int) -> tuple[Any, np.ndarray]:
@@ -129,3 +141,4 @@ AWKWARD = [
 BREAST_CANCER = Real("breast cancer 569×30")
 DIGITS = Real("raw digits 1,797×64")
 DOCSTRINGS = Real("word counts of SciPy's and scikit-learn's docstrings")
+TOPICS = Real("tf-idf of those docstrings, by subpackage")

@@ -226,6 +226,12 @@ ROWS = [
     ),
     Row("multinomial", inputs.DIGITS, generated, multinomial),
     Row(
+        "sparse multinomial, 10 classes",
+        inputs.TOPICS,
+        generated,
+        partial(multinomial, solvers=SOLVERS[:0:-1]),
+    ),
+    Row(
         "multinomial, 1,000 classes",
         Input("independent", 20_000, 2),
         partial(classes, 1000, 1),

@@ -46,10 +46,13 @@ class Arrangement(Struct):
 
     def joined(self, table: Any, extra: Any) -> Any:
         """The inverse of `table` and `extra`."""
-        leading = table.shape[:-2]
-        coef = table[..., : self.features].reshape(*leading, self.coefficients)
-        intercepts = table[..., self.features :].reshape(*leading, self.outputs * self.intercept)
-        return library_of(table, extra).concatenate([coef, intercepts, extra], -1)
+        xp, leading = library_of(table, extra), table.shape[:-2]
+        coef, intercepts = table[..., : self.features], table[..., self.features :]
+        if not leading:  # which copies the coefficients just once
+            return xp.concatenate([coef, intercepts, extra], None)
+        coef = coef.reshape(*leading, self.coefficients)
+        intercepts = intercepts.reshape(*leading, self.outputs * self.intercept)
+        return xp.concatenate([coef, intercepts, extra], -1)
 
     def common_shift(self, params: Any) -> Any:
         """Each column's mean over the outputs, in the place of each of them."""

@@ -19,7 +19,7 @@ from jaxreg.objectives.exact import exact_gradient
 from jaxreg.objectives.gram import Gram
 from jaxreg.objectives.krylov import Product, Units
 from jaxreg.objectives.point import Line, Point
-from jaxreg.objectives.preconditioning import apart_from_shifts, overlap_correction
+from jaxreg.objectives.preconditioning import preconditioned
 from jaxreg.objectives.prediction_line import PredictionLine
 from jaxreg.objectives.products import (
     kept_curvatures,
@@ -37,6 +37,8 @@ from jaxreg.runtime.precision import epsilon
 _MOST_KEPT = 2**24
 # Rows that add under this share to a penalty's curvature tie its parameter to no other.
 _FAINT = 1e-3
+# In units of epsilon. Rows that a model is sure of have errors far above their own curvature.
+_DOMINANCE_ROUNDING = 1e3
 
 
 class LinearObjective(RowObjective):
@@ -164,17 +166,19 @@ class LinearObjective(RowObjective):
         scale = xp.sqrt(diagonal + penalty)
         lightest = self.l2_factors[: self.arrangement.coefficients].min(initial=np.inf)
         floor = self.l2 * xp.where(lightest < np.inf, lightest, 1)
+        # With several outputs, a row's curvature is dominant on its diagonal only to rounding.
+        slack = _DOMINANCE_ROUNDING * epsilon(params) * (self.loss.width - 1) * totals.sum()
         units = Units(
             scale,
             reach=self._column_norms(diagonal, totals) / usable(scale),
-            least=xp.where(self.loss.is_scalar & (concave >= 0), floor, -1),
-            correct=overlap_correction(
-                self.arrangement, self.matrix, overlaps, usable(scale), penalty
-            ),
+            least=xp.where((concave >= -slack) & (self.loss.extras == 0), floor, -1),
             apart=diagonal < _FAINT * penalty,
             sums_are_exact=self.exact,
         )
-        return apart_from_shifts(units, self.arrangement, penalty) if self.ignores_shifts else units
+        heavy = self.matrix.heavy_columns()
+        return preconditioned(
+            units, self.arrangement, heavy, overlaps, penalty, self.ignores_shifts
+        )
 
     def hessian(self, params: Any) -> Any:
         gram = self.gram(params)[0]

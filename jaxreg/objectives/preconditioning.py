@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.matrices.base import DesignMatrix
 from jaxreg.objectives.arrangement import Arrangement
 from jaxreg.objectives.krylov import Product, Units
-from jaxreg.runtime.arrays import library
+from jaxreg.runtime.arrays import library, with_columns
 from jaxreg.runtime.linalg import eigh
 from jaxreg.runtime.precision import epsilon
 
@@ -23,62 +22,76 @@ _LEAST_CURVATURE = 1e-6
 _TRUST = 0.25
 
 
-def overlap_correction(
-    arrangement: Arrangement, matrix: DesignMatrix, overlaps: list[Any], scale: Any, penalty: Any
-) -> Product | None:
-    """An approximate inverse of the Hessian in units of `scale`; None if there is none to gain.
+def preconditioned(
+    units: Units,
+    arrangement: Arrangement,
+    heavy: np.ndarray,
+    overlaps: list[Any],
+    penalty: Any,
+    ignores_shifts: bool,
+) -> Units:
+    """`units`, with their correction and their pins.
 
-    `overlaps` has for each heavy column its row of XᵀRX, for each output.
+    `overlaps` has for each `heavy` column its row of XᵀRX, for each output. The work is on tables,
+    which have a row for each output.
     """
-    if not overlaps:
-        return None
-    xp, heavy, units = library(), matrix.heavy_columns(), arrangement.table(scale)
-    axes = (np.arange(matrix.columns) == heavy[:, None]).astype(scale.dtype)
-    rows = xp.stack(overlaps, axis=1) / units[:, heavy, None] / units[:, None]
+    scale, penalty = arrangement.table(units.divisor), arrangement.table(penalty)
+    correct, pins = _overlap_correction(heavy, overlaps, scale, penalty) if overlaps else None, None
+    if ignores_shifts:
+        correct, pins = _apart_from_shifts(correct or library().asarray, scale, penalty[0])
+
+    def on_vectors(function: Product, of_extra: int) -> Product:
+        return lambda vector: arrangement.joined(
+            function(arrangement.table(vector)), of_extra * arrangement.extra(vector)
+        )
+
+    return units._replace(
+        correct=correct and on_vectors(correct, of_extra=1),
+        pins=pins and on_vectors(pins, of_extra=0),
+    )
+
+
+def _overlap_correction(
+    heavy: np.ndarray, overlaps: list[Any], scale: Any, penalty: Any
+) -> Product:
+    """An approximate inverse of the Hessian in units of `scale`."""
+    xp = library()
+    axes = (np.arange(scale.shape[1]) == heavy[:, None]).astype(scale.dtype)
+    rows = xp.stack(overlaps, axis=1) / scale[:, heavy, None] / scale[:, None]
     rows = xp.where(axes, 1, rows)  # the diagonal holds the penalty too
     values, vectors = eigh(rows[..., heavy])
     inverse = vectors / xp.maximum(values, _LEAST_CURVATURE)[:, None] @ vectors.mT
     is_light = 1 - axes.sum(axis=0)
     shares = inverse @ rows * is_light
     left = xp.maximum(1 - (shares * rows).sum(axis=1), _LEAST_CURVATURE)
-    floor = arrangement.table(penalty) / units**2
-    left = xp.where(floor > 0, floor + _TRUST * xp.maximum(left - floor, 0), left) / is_light
+    floor = penalty / scale**2
+    softness = is_light / xp.where(floor > 0, floor + _TRUST * xp.maximum(left - floor, 0), left)
 
-    places = np.arange(matrix.columns)
-    places[heavy] = matrix.columns + np.arange(len(heavy))
-
-    def correct(vector: Any) -> Any:
-        table = arrangement.table(vector)
-        light = (table - (table[:, None, heavy] @ shares)[:, 0]) / left
-        of_heavy = inverse @ table[:, heavy, None] - shares @ light[..., None]
-        solved = xp.hstack([light, of_heavy[..., 0]]).take(places, axis=1)
-        return arrangement.joined(solved, arrangement.extra(vector))
+    def correct(table: Any) -> Any:
+        light = (table - xp.einsum("kh,khp->kp", table[:, heavy], shares)) * softness
+        of_heavy = xp.matvec(inverse, table[:, heavy]) - xp.matvec(shares, light)
+        return with_columns(light, heavy, of_heavy)
 
     return correct
 
 
-def apart_from_shifts(units: Units, arrangement: Arrangement, penalty: Any) -> Units:
-    """`units`, for a loss that stays the same when all the outputs move together.
+def _apart_from_shifts(correct: Product, scale: Any, penalty: Any) -> tuple[Product, Product]:
+    """The correction and the pins, for a loss that stays the same when all outputs move together.
 
     Such a shift has only the penalty's curvature, and the gradient has no part in it. Correcting
     each output on its own would give it one, which takes many steps to remove. With no penalty it
     is pinned, or the gradient's rounding would send conjugate gradients along it without end.
     """
-    scale, mean_of = units.divisor, arrangement.common_shift
-    correct, typical = units.correct or (lambda vector: vector), mean_of(scale**2)
-    stiffness = typical + (typical == 0)  # extra parameters have no shift
+    xp, stiffness, reciprocal = library(), (scale**2).mean(axis=0), 1 / scale
     # A penalty this faint is all but lost in the rounding of the rows' curvature.
     is_pinned = penalty < epsilon(scale) ** 0.6 * stiffness
 
-    def shift_of(vector: Any) -> Any:
-        return ~is_pinned * mean_of(vector)
+    def mean_of(table: Any, factors: Any) -> Any:
+        return xp.einsum("kp,kp->p", table, factors) / len(table)
 
-    def corrected(vector: Any) -> Any:
-        shift = shift_of(grad := vector * scale)
-        step = correct((grad - shift) / scale) / scale
-        return (step - shift_of(step) + shift / stiffness) * scale
+    def corrected(table: Any) -> Any:
+        shift = ~is_pinned * mean_of(table, scale)
+        step = correct(table - shift * reciprocal)
+        return step + (shift / stiffness - ~is_pinned * mean_of(step, reciprocal)) * scale
 
-    def pins(vector: Any) -> Any:
-        return is_pinned * scale * mean_of(scale * vector) / stiffness
-
-    return units._replace(correct=corrected, pins=pins)
+    return corrected, lambda table: is_pinned * mean_of(table, scale) / stiffness * scale

@@ -46,22 +46,36 @@ def kept_product(objective: RowObjective, curvatures: Any, vector: Any) -> Any:
 
 @a_pass
 def overlap_sums(objective: RowObjective, params: Any, arrangement: Arrangement) -> tuple[Any, ...]:
-    """From the sizes of R's diagonals: XᵀRX's diagonal; their sums; minus the sum of those that are
-    negative; and, for each output, XᵀRX's rows for the heavy columns."""
+    """From the sizes of R's diagonals: XᵀRX's diagonal; their sums; a bound on the sum of the rows'
+    negative curvatures; and, for each output, XᵀRX's rows for the heavy columns."""
     xp, matrix, outputs = library(), objective.matrix, arrangement.outputs
     axes = np.arange(matrix.columns) == matrix.heavy_columns()[:, None]
 
     def visit(block: Block, rows: Rows) -> tuple[Any, ...]:
-        signed = row_diagonals(objective, block, rows, params)
+        signed, least = _diagonals_and_bounds(objective, block, rows, params)
         sizes, heavy = abs(signed), block.times(axes.astype(params.dtype))
         weighted = (sizes[:, :outputs] * heavy[:, h, None] for h in range(len(axes)))
         overlaps = list(map(block.transposed_times, weighted))
         diagonal = arrangement.joined(
             block.squared().transposed_times(sizes[:, :outputs]), sizes[:, outputs:].sum(axis=0)
         )
-        return diagonal, sizes.sum(axis=0), xp.minimum(signed, 0).sum(), overlaps
+        return diagonal, sizes.sum(axis=0), xp.minimum(least, 0).sum(), overlaps
 
     return matrix.total(visit, objective.rows)
+
+
+def _diagonals_and_bounds(
+    objective: RowObjective, block: Block, rows: Rows, params: Any
+) -> tuple[Any, Any]:
+    """`row_diagonals`, and Gershgorin's lower bounds on each row's eigenvalues.
+
+    They show that softmax is convex, which spares the test its search for a saddle.
+    """
+    if objective.loss.width > MOST_CURVED_WIDTH:
+        return row_diagonals(objective, block, rows, params), library().full(1, -np.inf)
+    curvatures = objective.row_terms(block, rows, params).curvatures
+    signed = curvatures.diagonal(0, 1, 2)
+    return signed, signed - (abs(curvatures).sum(axis=2) - abs(signed))
 
 
 def rows_that_matter(matrix: DesignMatrix, curvatures: Any, penalty: Any, scale: Any) -> np.ndarray:

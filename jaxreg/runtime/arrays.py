@@ -48,6 +48,14 @@ def with_row(rows: Any, index: Any, row: Any) -> Any:
     return rows
 
 
+def with_columns(table: Any, places: np.ndarray, columns: Any) -> Any:
+    """`table`, with `columns` at those `places`. On the host it is changed in place."""
+    if under_transformation():
+        return table.at[:, places].set(columns)
+    table[:, places] = columns
+    return table
+
+
 def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
     """`where` for whole pytrees. An array of conditions goes with the leaves' first axis."""
     if isinstance(condition, bool | np.bool_):

@@ -450,3 +450,14 @@ def test_an_endless_fall_that_underflows_is_no_minimum_without_a_look_at_the_dat
         compiled = jax.jit(solve)
         cases = [(kind, seed) for kind in kinds for seed in range(4)]
         assert [case for case in cases if compiled(*separated(*case)).converged] == []
+
+
+@pytest.mark.filterwarnings("ignore::jaxreg.ConvergenceWarning")
+@pytest.mark.parametrize(("coupling", "is_minimum"), [(0.9, True), (3, False)])
+def test_a_saddle_across_outputs_that_each_curve_upward(coupling, is_minimum):
+    def coupled(z, y):
+        return z @ z / 2 + coupling * z[0] * z[1] + (z**4).sum()
+
+    X = scipy.sparse.random_array((900, 600), density=0.02, rng=0).tocsr()
+    fit = jaxreg.fit(coupled, X, np.zeros(900), outputs=2, l2=1, x0=np.zeros(1202), max_steps=3)
+    assert (fit.converged and not fit.coef.any()) == is_minimum
