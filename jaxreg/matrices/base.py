@@ -75,6 +75,10 @@ class Block(Struct):
         """The block with `function`, which must keep zeros, applied to each entry."""
         return self.replace(stored=function(self.stored))
 
+    def in_units(self, units: Any, kept: Any) -> "Block":
+        """The `kept` rows, in each column's unit, with the intercept as a feature; else zeros."""
+        return Block(library().where(kept[:, None], self.dense(), 0) / units, intercept=False)
+
     def squared(self) -> "Block":
         return self.mapped(library().square)
 

@@ -44,6 +44,12 @@ class _SciPyBlock(Block):
     def mapped(self, function: Callable[[Any], Any]) -> Block:
         return _SciPyBlock(_with_values(self.stored, function(self.stored.data)), self.intercept)
 
+    def in_units(self, units: np.ndarray, kept: np.ndarray) -> Block:
+        ones = scipy.sparse.csr_array(np.ones((len(kept), int(self.intercept))))
+        X = scipy.sparse.hstack([self.stored, ones], "csr")
+        values = np.where(np.repeat(kept, np.diff(X.indptr)), X.data, 0) / units[X.indices]
+        return _SciPyBlock(_with_values(X, values), intercept=False)
+
     def squared(self) -> Block:
         return self._squared
 

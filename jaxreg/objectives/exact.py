@@ -7,11 +7,12 @@ is. Plain sums fall short for nearly dependent columns, or if some rows' terms d
 from typing import Any
 
 from jaxreg.matrices.base import Block
+from jaxreg.matrices.sliced import Sliced
 from jaxreg.objectives.arrangement import Arrangement
 from jaxreg.objectives.rows import MOST_CURVED_WIDTH, Rows, TracedLoss
 from jaxreg.objectives.rowwise import RowObjective
 from jaxreg.runtime.arrays import library
-from jaxreg.runtime.doubled import Doubled, Sliced, power_above
+from jaxreg.runtime.doubled import Doubled
 
 
 def exact_gradient(
@@ -20,29 +21,29 @@ def exact_gradient(
     xp, loss = library(), objective.loss
     columns, extra = arrangement.table(params).T, arrangement.extra(params)
     centre = xp.pad(objective.matrix.centre * centred, (0, int(arrangement.intercept)))
-    level = _product(centre[None], Doubled(columns))
+    level = Sliced.of(Block(centre[None], intercept=False), xp.ones(1, bool)).times(columns)
 
     def visit(block: Block, rows: Rows) -> tuple[Any, Any]:
-        X = xp.where(rows.is_counted()[:, None], block.dense(), 0)
-        units = power_above(X)[:, None]
-        sliced = Sliced.of(X / units.T, 1)
-        z = sliced.times(Doubled(columns * units)).plus(level.times(-1.0))
+        counted = rows.is_counted()
+        sliced = Sliced.of(block, counted)
+        z = sliced.times(columns).plus(level.times(-1.0))
         if rows.offsets is not None:
-            z = z.plus(Doubled(rows.offsets.reshape(len(X), -1)[:, : arrangement.outputs]))
+            z = z.plus(Doubled(rows.offsets.reshape(len(counted), -1)[:, : arrangement.outputs]))
         slopes = _slopes(loss, z, extra, Rows(rows.targets))
-        slopes = Doubled(*(xp.where(rows.is_counted()[:, None], part, 0) for part in slopes))
+        slopes = Doubled(*(xp.where(counted[:, None], part, 0) for part in slopes))
         if rows.weights is not None:
             slopes = slopes.times(rows.weights[:, None])
         slopes = Doubled(slopes.high).plus(Doubled(slopes.low))
         of_outputs = Doubled(*(part[:, : arrangement.outputs] for part in slopes))
-        sums = sliced.transposed().times(of_outputs).times(units)
+        sums = sliced.transposed_times(of_outputs)
         of_extras = slopes.rounded()[:, arrangement.outputs :].sum(axis=0)
         return xp.stack(sums), xp.stack([of_extras, 0 * of_extras])
 
     def combine(a: Any, b: Any) -> Any:
         return xp.stack(Doubled(*a).plus(Doubled(*b)))
 
-    matrix = objective.matrix.uncentred().in_dense_blocks()
+    matrix = objective.matrix.uncentred()
+    matrix = matrix if matrix.on_host else matrix.in_dense_blocks()
     sums, of_extras = matrix.total(visit, objective.rows, combine)
     total = Doubled(*sums).plus(Doubled(sums[0, -1], sums[1, -1]).times(-centre[:, None]))
     total = total.plus(Doubled(columns).times(arrangement.table(objective.penalty()).T))
@@ -65,8 +66,3 @@ def _slopes(loss: TracedLoss, z: Doubled, extra: Any, rows: Rows) -> Doubled:
         moved = Doubled(rest.high[:, k : k + 1], rest.low[:, k : k + 1])
         slopes = slopes.plus(moved.times(terms.curvatures[:, k]))
     return slopes
-
-
-def _product(row: Any, columns: Doubled) -> Doubled:
-    units = power_above(row)[:, None]
-    return Sliced.of(row / units.T, 1).times(Doubled(columns.high * units))

@@ -1,15 +1,21 @@
 """The quick ways to a solution give the answer of the careful one, or step aside."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxreg
 from jaxreg import losses
+from jaxreg.matrices.base import Block
+from jaxreg.matrices.host_sparse import _SciPyBlock
+from jaxreg.matrices.sliced import Sliced
 from jaxreg.objectives.composite import Nonsmooth
 from jaxreg.optimizers.active_set import minimise_model
-from jaxreg.runtime.doubled import Doubled, Sliced
+from jaxreg.runtime.doubled import Doubled
 from jaxreg.runtime.linalg import Subsystems
 from tests.references import K
 
@@ -29,15 +35,24 @@ def test_the_sign_search_meets_the_optimality_conditions(seed, rows, columns, sh
     np.testing.assert_allclose(slope[found != 0], -(l1 * np.sign(found))[found != 0], rtol=1e-6)
 
 
-@given(st.integers(0, 10**6))
-def test_sliced_products_keep_twice_the_digits(seed):
+@given(st.integers(0, 10**6), st.booleans(), st.booleans())
+def test_sliced_products_keep_twice_the_digits(seed, is_sparse, intercept):
     generator = np.random.default_rng(seed)
-    whole = generator.integers(-(2**52), 2**52, (4, 300))
-    matrix, vector = whole[:3] / 2**52, whole[3] / 2**52
-    high, low = Sliced.of(matrix, 1).times(Doubled(vector[:, None]))
-    exact = whole[:3].astype(object) @ whole[3].astype(object)
-    found = [int(a * 2**104) + int(b * 2**104) for a, b in zip(high[:, 0], low[:, 0], strict=True)]
-    assert np.abs(found - exact).max() < 2**20  # of 2¹⁰⁴ and more
+    X = generator.normal(size=(40, 30)) * (generator.random((40, 30)) < 0.5)
+    X *= 10.0 ** generator.integers(-9, 9, 30)
+    X[0], counted = 1e30, np.arange(40) > 0
+    whole = np.c_[X, np.ones((40, int(intercept)))] * counted[:, None]
+    vector = generator.normal(size=(whole.shape[1], 1)) / abs(whole).max(axis=0)[:, None]
+    per_row = generator.normal(size=(40, 1))
+    block = _SciPyBlock(scipy.sparse.csr_array(X), intercept) if is_sparse else Block(X, intercept)
+    sliced, exactly = Sliced.of(block, counted), np.vectorize(Fraction)
+    for (high, low), left, right in [
+        (sliced.times(vector), whole, vector),
+        (sliced.transposed_times(Doubled(per_row)), whole.T, per_row),
+    ]:
+        error = exactly(high) + exactly(low) - exactly(left) @ exactly(right)
+        assert np.all(abs(error) <= 1e-26 * abs(left) @ abs(right))
+    assert all(scipy.sparse.issparse(part.stored) == is_sparse for part in sliced.parts)
 
 
 @pytest.mark.parametrize("power", [3, 5])
