@@ -138,6 +138,18 @@ def l1_logistic(X, y) -> Contest:
     return Contest(ours, peers, objective, partial(peers["glum"], TIGHT))
 
 
+def sparse_lasso(X, y) -> Contest:
+    """A penalty so light that thousands of words stay."""
+    l1, alpha = 1.0, 1.0 / len(y)
+    ours = {
+        "fit": our_fit(lambda losses: losses.squared, X, y, l1=l1),
+        "estimator": our_estimator("Lasso", X, y, alpha=alpha),
+    }
+    peers = {"scikit-learn": scikit_learn("Lasso", X, y, alpha=alpha)}
+    objective = penalised(lambda z, y: (z - y) ** 2 / 2, X, y, l2=0, l1=l1)
+    return Contest(ours, peers, objective, partial(peers["scikit-learn"], TIGHT))
+
+
 def log_link(family: str, X, y) -> Contest:
     def loss(losses):
         return getattr(losses, family)
@@ -215,6 +227,7 @@ ROWS = [
     Row("sparse logistic", Input("25 words a row", 200_000, 50_000), words, logistic),
     Row("sparse logistic", Input("4 categories", 200_000, 2562), many_levels, logistic),
     Row("sparse logistic", inputs.DOCSTRINGS, generated, logistic),
+    Row("sparse lasso", Input("25 words a row", 50_000, 50_000), words, sparse_lasso),
     *(
         Row(family, case, partial(positive, family), partial(log_link, family))
         for family in ("poisson", "gamma")

@@ -46,6 +46,10 @@ class Nonsmooth(NamedTuple):
             xp.where(below, xp.minimum(self.upper, 0), self.upper),
         )
 
+    def is_limited(self) -> Any:
+        """Which parameters have a kink or a bound."""
+        return (self.l1 > 0) | (self.lower > -np.inf) | (self.upper < np.inf)
+
     def rests(self, params: Any) -> Any:
         """Which parameters are on a bound, or on the penalty's kink."""
         return (params <= self.lower) | (params >= self.upper) | ((params == 0) & (self.l1 > 0))
@@ -97,9 +101,6 @@ class Wrapper(Objective):
 
     def gradient_spread(self, params: Any) -> tuple[Any, Any]:
         return self.smooth.gradient_spread(params)
-
-    def curves_along(self, params: Any, direction: Any) -> Any:
-        return self.smooth.curves_along(params, direction)
 
     def exactly(self) -> Self | None:
         exact = self.smooth.exactly()
@@ -173,10 +174,16 @@ class Face(Wrapper):
     def units(self, params: Any) -> Units:
         units = self.smooth.units(params)
         scale = library().where(self.free, units.scale, 1)
-        return Units(scale, units.reach, sums_are_exact=units.sums_are_exact)
+        return units._replace(scale=scale, correct=None, pins=None)
 
     def curvature(self, params: Any) -> Curvature:
         return self.smooth.curvature(params).restricted(self.free)
+
+    def curves_along(self, params: Any, direction: Any, least: Any = 0) -> Any:
+        """Two words may differ only in texts that are all but learnt. If what those rows add is
+        lost in the penalty's rounding, then the words are as good as copies."""
+        lost = VALUE_NOISE * epsilon(params) * abs(self.penalty_slopes @ params)
+        return self.smooth.curves_along(params, direction, least + lost)
 
 
 def plus(point: Point, penalty: Any) -> Point:

@@ -248,7 +248,7 @@ class LinearObjective(RowObjective):
         return library().sqrt(self.matrix.total(visit, self.rows)), self.rows.counted()
 
     @a_pass
-    def curves_along(self, params: Any, direction: Any) -> Any:
+    def curves_along(self, params: Any, direction: Any, least: Any = 0) -> Any:
         way = direction if self.centred else self.centring.centred_params(direction)
 
         def visit(block: Block, rows: Rows) -> Any:
@@ -257,7 +257,7 @@ class LinearObjective(RowObjective):
             bend = (change * self.loss.bends(z, rows, change)).reshape(len(z), -1).sum(axis=1)
             most = abs(row_diagonals(self, block, rows, params)).max(axis=1) * terms**2
             # Along dependent columns the terms of a row's change cancel, to well within this.
-            return (bend > epsilon(way) ** 0.6 * most).any()
+            return (bend > epsilon(way) ** 0.6 * most + least).any()
 
         return self.matrix.total(visit, self.rows, library().logical_or)
 

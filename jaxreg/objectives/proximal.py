@@ -248,9 +248,6 @@ class Envelope(Wrapper):
         may_move = (target != ahead) | (self.term.penalty is not None)
         return may_move * epsilon(params) * abs(target) / self.rate
 
-    def curves_along(self, params: Any, direction: Any) -> Any:
-        return np.False_
-
     def _nearest_value(self, params: Any) -> Any:
         allowed = self.term.admitted(params)
         return self.smooth.at(allowed).value + self.term.value(allowed)

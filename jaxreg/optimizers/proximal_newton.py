@@ -47,13 +47,19 @@ class ProximalNewton(Optimizer):
         target = minimise_model(Subsystems(curvature.convex_hessian()), grad, point.params, limits)
         step = target - point.params
         target += curvature.uncentred(step) - step  # moves the intercept alone
-        line = _ProximalLine(composite, point, target)
-        trial = search(line, xp.ones_like(point.value), 1e-4, 1e-10, longest=1)
+        after, trial = toward(composite, point, target)
         objective.charge(objective.costs(len(target)).hessian + trial.tries)
-        return never_uphill(point, line.point(trial)), state
+        return after, state
 
     def searches(self) -> bool:
         return True
+
+
+def toward(objective: CompositeObjective, point: Point, target: Any) -> tuple[Point, Trial]:
+    """A lower point on the way to `target`, if there is one; and the search's last trial."""
+    line = _ProximalLine(objective, point, target)
+    trial = search(line, library().ones_like(point.value), 1e-4, 1e-10, longest=1)
+    return never_uphill(point, line.point(trial)), trial
 
 
 def _down_the_envelope(objective: Objective, point: Point) -> Point:

@@ -10,15 +10,21 @@ from jaxreg.objectives.counting import counted_step
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.newton import Newton
+from jaxreg.optimizers.proximal_newton import ProximalNewton
 from jaxreg.solving import loop
 from jaxreg.solving.convergence import check
 from jaxreg.solving.defaults import LAST_STEPS
+from jaxreg.solving.linear.projected import ProjectedNewtonCG
 from jaxreg.solving.linear.separation import diagnose
 from jaxreg.solving.linear.stages import Journal, Stride
 from jaxreg.solving.newton_steps import NewtonStep
 from jaxreg.solving.progress import RUNNING, Limits, Progress
 from jaxreg.solving.result import FINAL, Status
 from jaxreg.solving.task import Task
+
+# After this many tests that rounding has blurred, further steps in this precision are in vain.
+_MOST_BLURS = 3
+_NEWTONS = Newton, ProximalNewton, ProjectedNewtonCG
 
 
 class Careful:
@@ -61,15 +67,19 @@ class Careful:
         point, tol = objective.at(start), self.journal.limits.tol
         progress, state = Progress.at_start(point, 0, np.False_), optimizer.init(objective, point)
         passes, limits, least_excess = 1.0, Limits(tol, np.inf), np.inf
+        blurs = 0
         while True:
             status, verdict = int(progress.status), None
             # The gradient may have met its rounding. A test costs about one of Newton's steps.
-            is_idle = isinstance(optimizer, Newton) and _is_idle(progress)
+            is_idle = isinstance(optimizer, _NEWTONS) and _is_idle(objective, progress)
             is_due = progress.due | (progress.steps < tests or is_idle)
             if loop.wants_check(progress._replace(due=is_due)):
                 verdict = check(objective, progress.trail, tol, self.is_dense)
                 progress = loop.planned(objective, progress, verdict)
                 status = status if verdict.status == RUNNING else int(verdict.status)
+                blurs += bool(verdict.blurred)
+            if status == RUNNING and blurs >= _MOST_BLURS:
+                status = Status.SEARCH_FAILED
             yield Stride(progress.trail, passes, status, verdict)
             # A Newton step that took the test many products is not found again, while such gain.
             after, passes = None, 0.0
@@ -90,8 +100,8 @@ def _after_newton_step(objective: Objective, point: Point, newton: NewtonStep) -
     return after if after.is_finite() and after.value <= point.value + point.rounding else None
 
 
-def _is_idle(progress: Progress) -> bool:
+def _is_idle(objective: Objective, progress: Progress) -> bool:
     """Whether the last step gained far less than the value's rounding."""
     point, previous = progress.point, progress.previous
-    gain = abs(previous.grad @ (point.params - previous.params))
+    gain = abs(objective.steepest_slope(previous) @ (point.params - previous.params))
     return progress.steps > 0 and gain <= 1e-3 * point.rounding

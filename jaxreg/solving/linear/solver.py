@@ -43,6 +43,7 @@ from jaxreg.wording import words
 _COARSE_SIZE = 64
 # A regular problem takes under half as many.
 _QUICK_STEPS = 40
+_MOST_SPARSE_WITH_L1 = 400
 
 
 def can_find_rank(problem: Problem, objective: LinearObjective) -> bool:
@@ -50,8 +51,13 @@ def can_find_rank(problem: Problem, objective: LinearObjective) -> bool:
 
 
 def suits_hessian(problem: Problem, objective: LinearObjective) -> bool:
-    most = MOST_PROXIMAL_NEWTON_SIZE if problem.l1 > 0 else _most_size(problem, objective)
+    most = most_with_l1(objective) if problem.l1 > 0 else _most_size(problem, objective)
     return problem.size <= most and objective.loss.width <= MOST_CURVED_WIDTH
+
+
+def most_with_l1(objective: LinearObjective) -> int:
+    """The most parameters on which an active set is faster than products."""
+    return MOST_PROXIMAL_NEWTON_SIZE if objective.matrix.is_dense else _MOST_SPARSE_WITH_L1
 
 
 def _most_size(problem: Problem, objective: LinearObjective) -> int:
@@ -206,8 +212,6 @@ class LinearSolver:
             self.design = examine(smooth)
         start = self._smallest(start) if self._task.start_is_given else start
         with one_blas_thread:  # nothing large is factorised, and the passes need every core
-            if self._task.nonsmooth is not None and len(start) <= DENSE_SIZE:
-                return Careful(self._task, self._journal).run(ProximalNewton(), smooth, start)
             return ByProducts(self._task, self._journal).solve(smooth, start)
 
     def _finished(self, last: Stride) -> Result:

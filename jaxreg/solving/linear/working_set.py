@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.problem import Problem
-from jaxreg.solving.defaults import MOST_PROXIMAL_NEWTON_SIZE
-from jaxreg.solving.linear.solver import LinearSolver
+from jaxreg.solving.linear.solver import LinearSolver, most_with_l1
 from jaxreg.solving.linear.stages import Journal
 from jaxreg.solving.request import Request
-from jaxreg.solving.result import Result
+from jaxreg.solving.result import Result, Status
 from jaxreg.solving.task import Task
 
 # A Hessian of the first size costs about one pass. Up to the second, the whole one is cheap too.
@@ -40,7 +40,9 @@ class WorkingSet:
     def solve(self, task: Task, journal: Journal) -> Result:
         problem, params = task.problem, task.start
         assert problem is not None
+        assert isinstance(task.smooth, LinearObjective)
         arrangement, self._problem = problem.arrangement, problem
+        self._most = most_with_l1(task.smooth)
         # The default start is nudged from zero, and a dense start says nothing of what matters.
         if params[: arrangement.coefficients].all():
             params = np.where(arrangement.is_coefficient, 0, params)
@@ -54,15 +56,19 @@ class WorkingSet:
             result = self._solver.solve(Task.of(part, start, (), None).centred(), journal)
             params, rounds = self._widened(result.params), rounds + 1
             pulls = _pulls(task, params)
-            if not result.converged or np.all(np.delete(pulls, self._chosen) <= problem.l1):
+            # Where rounding alone stopped it, the other columns must still have their turn.
+            is_solved = result.status in (Status.CONVERGED, Status.SEARCH_FAILED)
+            if not is_solved or np.all(np.delete(pulls, self._chosen) <= problem.l1):
                 return dataclasses.replace(result, params=params)
             self._choose(params, pulls, rounds % _ROUNDS_AT_ONE_SIZE == 0)
 
     def _choose(self, params: np.ndarray, pulls: np.ndarray, grow: bool) -> None:
         problem, active = self._problem, self._is_active(params)
         self._count = max(self._count * (1 + grow), int(_ROOM * active.sum()) + _FIRST_COLUMNS // 2)
-        if problem.arrangement.replace(features=self._count).size > MOST_PROXIMAL_NEWTON_SIZE:
-            self._count = len(pulls)
+        if problem.arrangement.replace(features=self._count).size > self._most:
+            # Products cost little more on more columns, so all that would move come in at once.
+            wanted = max(self._count, int(_ROOM * np.sum(active | (pulls > problem.l1))))
+            self._count = wanted if 2 * wanted < len(pulls) else len(pulls)
         self._chosen = np.sort(np.argsort(np.where(active, -np.inf, -pulls))[: self._count])
         self._part = problem.on_columns(self._chosen) if self._count < len(pulls) else problem
         self._solver = LinearSolver()
