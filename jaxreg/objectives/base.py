@@ -141,8 +141,8 @@ class Objective(Struct):
         """How much of each entry of the gradient may be lost to rounding of the parameters."""
         return np.float32(0)
 
-    def curves_along(self, params: Any, direction: Any, least: Any = 0) -> Any:
-        """Whether some row by itself is known to curve along `direction`, by over `least`."""
+    def curves_along(self, params: Any, direction: Any, hidden: Any = 0) -> Any:
+        """Whether some row by itself is known to curve along `direction`, by over `hidden`."""
         return np.False_
 
     def exactly(self) -> "Objective | None":

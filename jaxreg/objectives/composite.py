@@ -46,10 +46,6 @@ class Nonsmooth(NamedTuple):
             xp.where(below, xp.minimum(self.upper, 0), self.upper),
         )
 
-    def is_limited(self) -> Any:
-        """Which parameters have a kink or a bound."""
-        return (self.l1 > 0) | (self.lower > -np.inf) | (self.upper < np.inf)
-
     def rests(self, params: Any) -> Any:
         """Which parameters are on a bound, or on the penalty's kink."""
         return (params <= self.lower) | (params >= self.upper) | ((params == 0) & (self.l1 > 0))
@@ -179,11 +175,11 @@ class Face(Wrapper):
     def curvature(self, params: Any) -> Curvature:
         return self.smooth.curvature(params).restricted(self.free)
 
-    def curves_along(self, params: Any, direction: Any, least: Any = 0) -> Any:
+    def curves_along(self, params: Any, direction: Any, hidden: Any = 0) -> Any:
         """Two words may differ only in texts that are all but learnt. If what those rows add is
         lost in the penalty's rounding, then the words are as good as copies."""
         lost = VALUE_NOISE * epsilon(params) * abs(self.penalty_slopes @ params)
-        return self.smooth.curves_along(params, direction, least + lost)
+        return self.smooth.curves_along(params, direction, hidden + lost)
 
 
 def plus(point: Point, penalty: Any) -> Point:

@@ -25,7 +25,7 @@ from jaxreg.objectives.products import (
     kept_curvatures,
     kept_product,
     overlap_sums,
-    row_diagonals,
+    row_curvatures,
     rows_that_matter,
 )
 from jaxreg.objectives.rows import MOST_CURVED_WIDTH, Rows, Terms
@@ -37,8 +37,6 @@ from jaxreg.runtime.precision import epsilon
 _MOST_KEPT = 2**24
 # Rows that add under this share to a penalty's curvature tie its parameter to no other.
 _FAINT = 1e-3
-# In units of epsilon. Rows that a model is sure of have errors far above their own curvature.
-_DOMINANCE_ROUNDING = 1e3
 
 
 class LinearObjective(RowObjective):
@@ -161,17 +159,17 @@ class LinearObjective(RowObjective):
         return functools.partial(kept_product, self.replace(matrix=matrix), kept)
 
     def units(self, params: Any) -> Units:
-        diagonal, totals, concave, overlaps = overlap_sums(self, params, self.arrangement)
+        diagonal, totals, concave, overlaps = overlap_sums(
+            self, params, self.arrangement, self.ignores_shifts
+        )
         xp, penalty = library(), self.penalty()
         scale = xp.sqrt(diagonal + penalty)
         lightest = self.l2_factors[: self.arrangement.coefficients].min(initial=np.inf)
         floor = self.l2 * xp.where(lightest < np.inf, lightest, 1)
-        # With several outputs, a row's curvature is dominant on its diagonal only to rounding.
-        slack = _DOMINANCE_ROUNDING * epsilon(params) * (self.loss.width - 1) * totals.sum()
         units = Units(
             scale,
             reach=self._column_norms(diagonal, totals) / usable(scale),
-            least=xp.where((concave >= -slack) & (self.loss.extras == 0), floor, -1),
+            least=xp.where((concave >= 0) & (self.loss.extras == 0), floor, -1),
             apart=diagonal < _FAINT * penalty,
             sums_are_exact=self.exact,
         )
@@ -248,16 +246,16 @@ class LinearObjective(RowObjective):
         return library().sqrt(self.matrix.total(visit, self.rows)), self.rows.counted()
 
     @a_pass
-    def curves_along(self, params: Any, direction: Any, least: Any = 0) -> Any:
+    def curves_along(self, params: Any, direction: Any, hidden: Any = 0) -> Any:
         way = direction if self.centred else self.centring.centred_params(direction)
 
         def visit(block: Block, rows: Rows) -> Any:
             z, change = self.predictors(block, rows, params), self.times(block, way)
             terms = self.times(block.mapped(abs), abs(way)).reshape(len(z), -1).max(axis=1)
             bend = (change * self.loss.bends(z, rows, change)).reshape(len(z), -1).sum(axis=1)
-            most = abs(row_diagonals(self, block, rows, params)).max(axis=1) * terms**2
+            most = abs(row_curvatures(self, block, rows, params)[0]).max(axis=1) * terms**2
             # Along dependent columns the terms of a row's change cancel, to well within this.
-            return (bend > epsilon(way) ** 0.6 * most + least).any()
+            return (bend > epsilon(way) ** 0.6 * most + hidden).any()
 
         return self.matrix.total(visit, self.rows, library().logical_or)
 

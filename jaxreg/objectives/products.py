@@ -16,13 +16,19 @@ from jaxreg.runtime.arrays import library, scattered
 _NEGLIGIBLE_SHARE = 0.1
 
 
-def row_diagonals(objective: RowObjective, block: Block, rows: Rows, params: Any) -> Any:
-    """The diagonal of each row's curvature or, if that is large, an estimate from one product."""
+def row_curvatures(
+    objective: RowObjective, block: Block, rows: Rows, params: Any
+) -> tuple[Any, Any]:
+    """The diagonal of each row's curvature, and all of it.
+
+    If that is large: an estimate of the diagonal from one product, and None.
+    """
     if objective.loss.width <= MOST_CURVED_WIDTH:
-        return objective.row_terms(block, rows, params).curvatures.diagonal(0, 1, 2)
+        curvatures = objective.row_terms(block, rows, params).curvatures
+        return curvatures.diagonal(0, 1, 2), curvatures
     z = objective.predictors(block, rows, params)
     signs = library().sign(scattered(z))
-    return signs * objective.loss.bends(z, rows, signs)
+    return signs * objective.loss.bends(z, rows, signs), None
 
 
 @a_pass_in_place
@@ -45,14 +51,17 @@ def kept_product(objective: RowObjective, curvatures: Any, vector: Any) -> Any:
 
 
 @a_pass
-def overlap_sums(objective: RowObjective, params: Any, arrangement: Arrangement) -> tuple[Any, ...]:
+def overlap_sums(
+    objective: RowObjective, params: Any, arrangement: Arrangement, ignores_shifts: Any
+) -> tuple[Any, ...]:
     """From the sizes of R's diagonals: XᵀRX's diagonal; their sums; a bound on the sum of the rows'
     negative curvatures; and, for each output, XᵀRX's rows for the heavy columns."""
     xp, matrix, outputs = library(), objective.matrix, arrangement.outputs
     axes = np.arange(matrix.columns) == matrix.heavy_columns()[:, None]
 
     def visit(block: Block, rows: Rows) -> tuple[Any, ...]:
-        signed, least = _diagonals_and_bounds(objective, block, rows, params)
+        signed, curvatures = row_curvatures(objective, block, rows, params)
+        least = -np.inf if curvatures is None else _lower_bounds(curvatures, ignores_shifts)
         sizes, heavy = abs(signed), block.times(axes.astype(params.dtype))
         weighted = (sizes[:, :outputs] * heavy[:, h, None] for h in range(len(axes)))
         overlaps = list(map(block.transposed_times, weighted))
@@ -64,18 +73,16 @@ def overlap_sums(objective: RowObjective, params: Any, arrangement: Arrangement)
     return matrix.total(visit, objective.rows)
 
 
-def _diagonals_and_bounds(
-    objective: RowObjective, block: Block, rows: Rows, params: Any
-) -> tuple[Any, Any]:
-    """`row_diagonals`, and Gershgorin's lower bounds on each row's eigenvalues.
+def _lower_bounds(curvatures: Any, ignores_shifts: Any) -> Any:
+    """Gershgorin's bounds on each row's eigenvalues. At zero, they spare the search for a saddle.
 
-    They show that softmax is convex, which spares the test its search for a saddle.
+    If shifts change nothing, as for softmax, the diagonal cancels the rest of its row. Taking it
+    from there keeps its rounding out.
     """
-    if objective.loss.width > MOST_CURVED_WIDTH:
-        return row_diagonals(objective, block, rows, params), library().full(1, -np.inf)
-    curvatures = objective.row_terms(block, rows, params).curvatures
-    signed = curvatures.diagonal(0, 1, 2)
-    return signed, signed - (abs(curvatures).sum(axis=2) - abs(signed))
+    xp = library()
+    others = xp.where(np.eye(curvatures.shape[1], dtype=bool), 0, curvatures)
+    own = xp.where(ignores_shifts, -others.sum(axis=2), curvatures.diagonal(0, 1, 2))
+    return own - abs(others).sum(axis=2)
 
 
 def rows_that_matter(matrix: DesignMatrix, curvatures: Any, penalty: Any, scale: Any) -> np.ndarray:

@@ -461,3 +461,15 @@ def test_a_saddle_across_outputs_that_each_curve_upward(coupling, is_minimum):
     X = scipy.sparse.random_array((900, 600), density=0.02, rng=0).tocsr()
     fit = jaxreg.fit(coupled, X, np.zeros(900), outputs=2, l2=1, x0=np.zeros(1202), max_steps=3)
     assert (fit.converged and not fit.coef.any()) == is_minimum
+
+
+@pytest.mark.filterwarnings("ignore::jaxreg.ConvergenceWarning")
+@pytest.mark.parametrize(("dtype", "stiffness"), [(np.float32, 1e4), (np.float64, 1e13)])
+def test_a_stiff_output_does_not_excuse_a_concave_one(dtype, stiffness):
+    def loss(z, y):
+        return stiffness * z[0] ** 2 / 2 + (z[1] ** 2 - 1) ** 2 / 4
+
+    X = scipy.sparse.random_array((900, 600), density=0.02, rng=0).tocsr()
+    options = {"outputs": 2, "l2": 1, "x0": np.zeros(1202), "max_steps": 3, "dtype": dtype}
+    fit = jaxreg.fit(loss, X, np.zeros(900), **options)
+    assert not (fit.converged and fit.value >= 900 / 4)

@@ -50,7 +50,9 @@ class ByProducts(Careful):
         """Newton's method; a last resort; and Newton's for the steps in doubled precision."""
         if self.task.is_smooth:
             return PreconditionedNewtonCG(Wolfe()), LBFGS(), PreconditionedNewtonCG(1.0)
-        newton = ProjectedNewtonCG(functools.partial(by_active_set, self.task))
+        assert self.task.problem is not None
+        direct = functools.partial(by_active_set, self.task)
+        newton = ProjectedNewtonCG(direct, self.task.problem.arrangement.is_coefficient)
         return newton, FISTA(), newton
 
     def strides(

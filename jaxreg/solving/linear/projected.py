@@ -9,7 +9,6 @@ from jaxreg.objectives.base import Objective
 from jaxreg.objectives.composite import CompositeObjective, Nonsmooth
 from jaxreg.objectives.krylov import Product, conjugate_gradients
 from jaxreg.objectives.point import Point
-from jaxreg.objectives.rows import MOST_CURVED_WIDTH
 from jaxreg.optimizers.active_set import definite_system, minimise_model
 from jaxreg.optimizers.base import Optimizer
 from jaxreg.optimizers.proximal_newton import toward
@@ -36,6 +35,7 @@ class ProjectedNewtonCG(Optimizer):
 
     #: `by_active_set`, for the task at hand.
     direct: Callable[..., np.ndarray | None]
+    is_coefficient: Any
 
     proximal: ClassVar[bool] = True
     default_max_steps: ClassVar[int] = 200
@@ -50,8 +50,9 @@ class ProjectedNewtonCG(Optimizer):
         units = face.units(params)
         scale, curved = units.divisor, units.scaled(face.hessian_product(params))
         # More parameters may be free than the rows tell apart. With this share added to the
-        # diagonal, a step along a flat way is no longer than the parameters.
-        size = np.linalg.norm(scale * params * composite.nonsmooth.is_limited())
+        # diagonal, a step along a flat way is no longer than the coefficients.
+        scaled = scale * params
+        size = np.linalg.norm(scaled * self.is_coefficient) or np.linalg.norm(scaled)
         damping = np.fmin(np.linalg.norm(slope / scale) / size, 1) + epsilon(params)
 
         def product(vector: Any) -> Any:
@@ -81,8 +82,7 @@ def by_active_set(task: Task, point: Point, free: Any, damping: Any) -> np.ndarr
     arrangement, target = task.problem.arrangement, point.params.copy()
     in_play = arrangement.table(free | (target != 0))[:, : arrangement.features]
     places = arrangement.places(columns := np.flatnonzero(in_play.any(axis=0)))
-    is_wide = arrangement.outputs + arrangement.extras > MOST_CURVED_WIDTH
-    if not len(columns) or len(places) > _MOST_FORMED or is_wide:
+    if not len(columns) or len(places) > _MOST_FORMED:
         return None
     start = task.smooth.users_params(target)[places]
     part = Task.of(task.problem.on_columns(columns), start, (), None).centred()

@@ -43,6 +43,7 @@ from jaxreg.wording import words
 _COARSE_SIZE = 64
 # A regular problem takes under half as many.
 _QUICK_STEPS = 40
+# On word counts, rounds of an active set beyond this size cost more than products do.
 _MOST_SPARSE_WITH_L1 = 400
 
 
@@ -211,7 +212,10 @@ class LinearSolver:
         if self._has_free_columns and self.design is None and can_find_rank(self._problem, smooth):
             self.design = examine(smooth)
         start = self._smallest(start) if self._task.start_is_given else start
-        with one_blas_thread:  # nothing large is factorised, and the passes need every core
+        with one_blas_thread:  # the time goes into passes, which need every core
+            is_small = len(start) <= min(DENSE_SIZE, most_with_l1(smooth))
+            if self._task.nonsmooth is not None and is_small:  # though the loss has many outputs
+                return Careful(self._task, self._journal).run(ProximalNewton(), smooth, start)
             return ByProducts(self._task, self._journal).solve(smooth, start)
 
     def _finished(self, last: Stride) -> Result:
