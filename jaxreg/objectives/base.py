@@ -145,6 +145,10 @@ class Objective(Struct):
         """Whether some row by itself is known to curve along `direction`, by over `hidden`."""
         return np.False_
 
+    def movable(self) -> Any:
+        """Which parameters nothing holds in place."""
+        return np.True_
+
     def exactly(self) -> "Objective | None":
         """The objective with a gradient in more precision, if there is more to have."""
         return None

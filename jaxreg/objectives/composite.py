@@ -159,6 +159,9 @@ class Face(Wrapper):
         point = plus(self.smooth.at(params), self.penalty_slopes @ params)
         return point._replace(grad=library().where(self.free, point.grad + self.penalty_slopes, 0))
 
+    def movable(self) -> Any:
+        return self.free
+
     def hvp(self, params: Any, vector: Any) -> Any:
         return self.hessian_product(params)(vector)
 

@@ -15,7 +15,7 @@ from jaxreg.objectives.point import Point
 from jaxreg.runtime.arrays import cond, library, select
 from jaxreg.runtime.precision import epsilon, under_transformation
 from jaxreg.solving.newton_steps import NewtonStep, by_curvature, by_products
-from jaxreg.solving.plateaus import is_flat_minimum, way_off_a_corner
+from jaxreg.solving.plateaus import faded, is_flat_minimum, way_off_a_corner
 from jaxreg.solving.progress import RUNNING, Trail
 from jaxreg.solving.result import Status
 
@@ -83,10 +83,14 @@ def judge(objective: Objective, trail: Trail, newton: NewtonStep, tol: Any) -> V
     blurred = is_small & ~(blur <= xp.maximum(tol, _MOST_BLUR) * size).all(axis=-1)
     blurred &= point.params.dtype == np.float64  # in float32 an answer is good only to rounding
     is_close = is_small & ~blurred
+    fading = (
+        xp.zeros_like(size) if objective.is_quadratic else faded(objective, trail, newton.scale)
+    )
+    newton = newton._replace(is_borne_out=newton.is_borne_out & ~fading.any(axis=-1))
 
     def look_around() -> Any:
-        onward = _way_past_an_inflection(objective, point, newton)[None]
-        flat = xp.concatenate([onward, 0 * onward if newton.flat is None else newton.flat])
+        onward = xp.stack([_way_past_an_inflection(objective, point, newton), fading])
+        flat = onward if newton.flat is None else xp.concatenate([onward, newton.flat])
 
         def look() -> Any:
             curvature = newton.curvature if objective.has_curved_valleys else None

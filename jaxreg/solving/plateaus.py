@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxreg.objectives.base import Objective
-from jaxreg.objectives.curvature import Curvature
+from jaxreg.objectives.curvature import Curvature, weak_curvature
 from jaxreg.objectives.point import Point
 from jaxreg.runtime.arrays import cond, library, scattered, stacked_map, usable, while_loop
 from jaxreg.runtime.precision import epsilon
@@ -14,8 +14,8 @@ from jaxreg.solving.progress import Trail
 _RUNAWAY_GROWTH = 1e4
 # A cubic term shows in nearly any direction, and a few more find most other ways down.
 _DIRECTIONS = 4
-# The first ways are those that a run which never ends would go on along: its step, and `probes`.
-_ONWARD = 3
+# The first ways are those that a run which never ends would follow: its step, `faded`, `probes`.
+_ONWARD = 4
 # A parameter is at zero below this share of its past size, and flat below this share of the
 # others' curvature, each measured by its root.
 _NEXT_TO_NOTHING = 1e-4
@@ -129,6 +129,17 @@ def probes(trail: Trail) -> Any:
     past = xp.where(past > epsilon(params) ** 2, past, 1)
     size = xp.where(abs(params) > _NEXT_TO_NOTHING * past, params, past)
     return xp.stack([size * (1 + 0.1 * scattered(params)), size])
+
+
+def faded(objective: Objective, trail: Trail, scale: Any) -> Any:
+    """The parameters that have no slope at all and next to no curvature; zeros for the others.
+
+    The slope σ(z) − 1 of an endless fall rounds to zero while its curvature still shows a bowl.
+    """
+    xp, point = library(), trail.point
+    stake = abs(point.value) + abs(trail.first.value - point.value)
+    is_soft = (scale * point.params) ** 2 <= weak_curvature(scale) * stake[..., None]
+    return xp.where((point.grad == 0) & is_soft & objective.movable(), point.params, 0)
 
 
 def lost_in_a_valley(trail: Trail, curvature: Curvature) -> Any:

@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_diabetes
+from sklearn.datasets import load_diabetes, load_iris
 
 import jaxreg
 from jaxreg import Status, losses
@@ -473,3 +473,30 @@ def test_a_stiff_output_does_not_excuse_a_concave_one(dtype, stiffness):
     options = {"outputs": 2, "l2": 1, "x0": np.zeros(1202), "max_steps": 3, "dtype": dtype}
     fit = jaxreg.fit(loss, X, np.zeros(900), **options)
     assert not (fit.converged and fit.value >= 900 / 4)
+
+
+def naive_logistic(z, y):
+    return jnp.logaddexp(0, z) - y * z
+
+
+def separated_irises():
+    X, kinds = load_iris(return_X_y=True)
+    rare = (kinds == 1) & (np.arange(150) % 5 == 0)
+    tie = np.c_[[-2.0, -1, 0, 0, 1, 2]], np.arange(6) > 2
+    return [(X, kinds == 0), (np.c_[X[:, 1], rare], kinds == 1), tie]
+
+
+@pytest.mark.filterwarnings("ignore::jaxreg.ConvergenceWarning")
+@pytest.mark.parametrize(("X", "y"), separated_irises())
+def test_nor_is_one_whose_slope_rounds_to_zero(X, y):
+    def function(w):
+        return naive_logistic(with_ones(X) @ w, y).sum()
+
+    def traced(X):
+        return jaxreg.minimize(jaxreg.Problem(naive_logistic, X, y * 1.0))
+
+    assert not jaxreg.minimize(function, np.zeros(X.shape[1] + 1), max_steps=200).converged
+    assert jaxreg.fit(naive_logistic, X, y).status == Status.NO_FINITE_MINIMUM
+    assert not jaxreg.fit_each(naive_logistic, X, np.stack([y, y])).converged.any()
+    with jax.enable_x64():
+        assert not jax.jit(traced)(X).converged

@@ -77,6 +77,17 @@ def test_columns_that_are_nearly_copies_take_few_steps():
     assert_balanced(fit.coef, (fit.predict(X) - y) @ X + 1e-4 * fit.coef, 0.1)
 
 
+def test_so_do_they_with_a_bound_on_the_intercept():
+    X, y = words(1500, 1000)
+    X = scipy.sparse.hstack([X, 5 + np.random.default_rng(1).normal(0, 0.1, (1500, 40))], "csr")
+    fit = jaxreg.fit(losses.squared, X, y + 50, l1=0.1, bounds=(0, None), max_steps=40)
+    residuals = fit.predict(X) - y - 50
+    slopes = np.r_[residuals @ X + 0.1, residuals.sum()]
+    assert fit.converged
+    assert slopes.min() > -1e-5
+    assert_allclose(slopes[fit.params > 0], 0, atol=1e-5)
+
+
 def test_words_that_differ_only_in_learnt_texts_count_as_copies():
     random = np.random.default_rng(0)
     X = random.normal(size=(200, 2))
@@ -87,11 +98,18 @@ def test_words_that_differ_only_in_learnt_texts_count_as_copies():
     assert_balanced(fit.coef, (fit.predict(X) - y) @ X, 1)
 
 
-@pytest.mark.filterwarnings("ignore::jaxreg.ConvergenceWarning")
 @pytest.mark.parametrize("level", [1e6, 1e9])
 def test_a_far_level_leaves_no_words_out(level):
     X, y = words(1500, 1200)
     fit = jaxreg.fit(losses.squared, X, y + level, l1=2, l2=1)
     peer = ElasticNet(3 / 1500, l1_ratio=2 / 3, tol=1e-13, max_iter=10**5).fit(X, y)
     assert_allclose(fit.coef, peer.coef_, atol=1e-6)
-    assert fit.converged or level > 1e6
+    assert fit.converged
+
+
+@pytest.mark.parametrize("level", [1e6, 1e9])
+def test_nor_does_it_stop_a_ridge_with_more_words_than_texts(level):
+    X, y = words(300, 1500)
+    fit = jaxreg.fit(losses.squared, X, y + level, l2=0.1, max_steps=20)
+    peer = Ridge(0.1).fit(X.toarray(), y + level - level)
+    assert_allclose(fit.coef, peer.coef_, rtol=1e-6, atol=1e-9)

@@ -4,8 +4,6 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.linear import LinearObjective
 from jaxreg.optimizers.base import Optimizer
@@ -53,7 +51,7 @@ class ByProducts(Careful):
         assert self.task.problem is not None
         direct = functools.partial(by_active_set, self.task)
         newton = ProjectedNewtonCG(direct, self.task.problem.arrangement.is_coefficient)
-        return newton, FISTA(), newton
+        return newton, FISTA(), newton.replace(is_searched=False)
 
     def strides(
         self, objective: Objective, optimizer: Optimizer, start: Any, tests: int
@@ -80,4 +78,4 @@ class ByProducts(Careful):
         if stride.verdict is None:
             return False
         newton, grad = stride.verdict.newton, self.task.objective.steepest_slope(stride.trail.point)
-        return bool(grad.any() and np.all(abs(grad) <= newton.blur * newton.scale**2))
+        return 0 < abs(grad / newton.scale).max() <= (newton.blur * newton.scale).max()

@@ -5,9 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from jaxreg.objectives.arrangement import Centring
 from jaxreg.objectives.base import Objective
 from jaxreg.objectives.composite import CompositeObjective, Nonsmooth
 from jaxreg.objectives.krylov import Product, conjugate_gradients
+from jaxreg.objectives.linear import LinearObjective
 from jaxreg.objectives.point import Point
 from jaxreg.optimizers.active_set import definite_system, minimise_model
 from jaxreg.optimizers.base import Optimizer
@@ -36,6 +38,8 @@ class ProjectedNewtonCG(Optimizer):
     #: `by_active_set`, for the task at hand.
     direct: Callable[..., np.ndarray | None]
     is_coefficient: Any
+    #: A far intercept cannot follow the last steps, so the best of them may not lead down.
+    is_searched: bool = True
 
     proximal: ClassVar[bool] = True
     default_max_steps: ClassVar[int] = 200
@@ -67,8 +71,11 @@ class ProjectedNewtonCG(Optimizer):
             forcing = np.clip(damping**0.5, *_FORCING)
             move = _within_box(product, slope / scale, (lower, upper), face.free, forcing)
             target = np.select([move <= lower, move >= upper], edges, params + move / scale)
+        objective.charge(1 + max(products, 1))
+        if not self.is_searched:
+            return objective.at(composite.nonsmooth.clip(target)), state
         after, trial = toward(composite, point, target)
-        objective.charge(1 + max(products, 1) + trial.tries)
+        objective.charge(trial.tries)
         return after, state or products > _MANY_PRODUCTS
 
     def searches(self) -> bool:
@@ -84,15 +91,28 @@ def by_active_set(task: Task, point: Point, free: Any, damping: Any) -> np.ndarr
     places = arrangement.places(columns := np.flatnonzero(in_play.any(axis=0)))
     if not len(columns) or len(places) > _MOST_FORMED:
         return None
-    start = task.smooth.users_params(target)[places]
-    part = Task.of(task.problem.on_columns(columns), start, (), None).centred()
     kept, places = free[places], places[free[places]]
-    hessian = part.smooth.hessian(part.start)[np.ix_(kept, kept)] + np.diag(damping[places])
+    hessian = _hessian_of(task, columns, target)[np.ix_(kept, kept)] + np.diag(damping[places])
     limits = Nonsmooth(*(np.broadcast_to(each, target.shape)[places] for each in task.nonsmooth))
     system = definite_system(hessian)
     target[places] = minimise_model(system, point.grad[places], target[places], limits)
     # A loss that is not convex may leave the model without a minimum.
     return target if np.isfinite(target).all() and (target != point.params).any() else None
+
+
+def _hessian_of(task: Task, columns: np.ndarray, params: Any) -> np.ndarray:
+    """Of the intercepts, the extras and some `columns`, outside which all coefficients are zero."""
+    whole, problem = task.smooth, task.problem
+    assert isinstance(whole, LinearObjective)
+    assert problem is not None
+    start = whole.users_params(params)[problem.arrangement.places(columns)]
+    task = Task.of(problem.on_columns(columns), start, (), None).centred()
+    part = task.smooth
+    assert isinstance(part, LinearObjective)
+    # The two may take their intercepts at different centres.
+    offset = part.matrix.centre - whole.matrix.centre[columns]
+    moved = Centring(part.arrangement, offset).users_grad
+    return moved(moved(part.hessian(task.start)).T)
 
 
 def _within_box(product: Product, grad: Any, box: Any, free: Any, forcing: float) -> np.ndarray:

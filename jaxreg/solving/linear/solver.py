@@ -66,7 +66,7 @@ def _most_size(problem: Problem, objective: LinearObjective) -> int:
     to find dependent columns."""
     if objective.matrix.is_dense:
         return MAX_HESSIAN_SIZE
-    return DENSE_SIZE if problem.l2 > 0 else 4 * DENSE_SIZE
+    return DENSE_SIZE if problem.l2 > 0 or problem.l1 > 0 else 4 * DENSE_SIZE
 
 
 class LinearSolver:
