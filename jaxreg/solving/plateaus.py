@@ -137,9 +137,12 @@ def faded(objective: Objective, trail: Trail, scale: Any) -> Any:
     The slope σ(z) − 1 of an endless fall rounds to zero while its curvature still shows a bowl.
     """
     xp, point = library(), trail.point
+    level = xp.where((point.grad == 0) & objective.movable(), point.params, 0)
     stake = abs(point.value) + abs(trail.first.value - point.value)
-    is_soft = (scale * point.params) ** 2 <= weak_curvature(scale) * stake[..., None]
-    return xp.where((point.grad == 0) & is_soft & objective.movable(), point.params, 0)
+    if level.ndim == 1:  # a run that starts far out has seen little of the fall
+        at_zero = cond(level.any(), lambda: objective.at(point.params - level).value, lambda: stake)
+        stake = xp.fmax(stake, at_zero)
+    return xp.where((scale * level) ** 2 <= weak_curvature(scale) * stake[..., None], level, 0)
 
 
 def lost_in_a_valley(trail: Trail, curvature: Curvature) -> Any:

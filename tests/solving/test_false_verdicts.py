@@ -500,3 +500,12 @@ def test_nor_is_one_whose_slope_rounds_to_zero(X, y):
     assert not jaxreg.fit_each(naive_logistic, X, np.stack([y, y])).converged.any()
     with jax.enable_x64():
         assert not jax.jit(traced)(X).converged
+
+
+@pytest.mark.parametrize("start", [10.0, 30.0, 38.0, 60.0])
+def test_nor_when_the_run_starts_far_out(start):
+    def function(w, x, y):
+        return naive_logistic(x @ w, y).sum()
+
+    data = np.c_[[-2.0, -1, 1, 2]], np.array([0.0, 0, 1, 1])
+    assert not jaxreg.minimize(function, np.array([start]), data, max_steps=100).converged
