@@ -21,7 +21,7 @@ class Sliced(NamedTuple):
 
     @classmethod
     def of(cls, block: Block, counted: Any) -> "Sliced":
-        """Products are exact only in the `counted` rows."""
+        """Rows that are not `counted` become zeros."""
         xp = library()
         largest = xp.maximum(block.mapped(abs).column_maxima(counted), 0)
         units = _power_above(xp.pad(largest, (0, int(block.intercept)), constant_values=1))

@@ -52,7 +52,7 @@ class ProjectedNewtonCG(Optimizer):
         assert isinstance(composite, CompositeObjective)
         face, slope = composite.face(point), composite.steepest_slope(point)
         units = face.units(params)
-        scale, curved = units.divisor, units.scaled(face.hessian_product(params))
+        scale = units.divisor
         # More parameters may be free than the rows tell apart. With this share added to the
         # diagonal, a step along a flat way is no longer than the coefficients.
         scaled = scale * params
@@ -66,6 +66,7 @@ class ProjectedNewtonCG(Optimizer):
 
         target = self.direct(point, face.free, damping * scale**2) if state else None
         if target is None:
+            curved = units.scaled(face.hessian_product(params))
             edges = composite.nonsmooth.piece_around(np.where(params == 0, -slope, params))
             lower, upper = ((edge - params) * scale for edge in edges)
             forcing = np.clip(damping**0.5, *_FORCING)
